@@ -1,0 +1,3 @@
+//! The `fcoll` command.
+
+fn main() {}

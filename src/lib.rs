@@ -1,0 +1,26 @@
+//! Collective parallel I/O: many ranks each hold scattered pieces of one file and write it together.
+
+mod error;
+pub use error::{Error, ErrorKind, Result};
+
+mod region;
+
+mod datatype;
+
+mod buffer;
+
+pub mod storage;
+
+pub mod comm;
+
+pub use fcoll_strategies as strategies;
+
+mod hints;
+
+mod engine;
+
+mod file;
+
+pub mod formats;
+
+pub mod checkpoint;
