@@ -1,0 +1,49 @@
+//! Stripes dealt to aggregators in turn.
+
+use crate::{
+    Bid, BlockCyclic, Facts, Machine, NUM_IO_PROCS, PRIORITY, Parameter, Plan, STRIPE_SIZE, Settings, Strategy, Unit,
+    WINDOW_BYTES,
+};
+
+const DEFAULT_BLOCKS_PER_CYCLE: u64 = 20;
+
+const BLOCKS_PER_CYCLE: Parameter = Parameter {
+    name: "blocks_per_cycle",
+    unit: Unit::Count,
+    default: Some(DEFAULT_BLOCKS_PER_CYCLE),
+    allowed: 1..=1 << 20,
+    help: "the most stripes that an aggregator holds at once",
+};
+
+/// Stripe `s` belongs to aggregator `s % num_io_procs`, so each aggregator keeps to the same storage targets.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ylib;
+
+impl Strategy for Ylib {
+    fn name(&self) -> &'static str {
+        "ylib"
+    }
+
+    fn parameters(&self) -> &[Parameter] {
+        &[PRIORITY, NUM_IO_PROCS, STRIPE_SIZE, BLOCKS_PER_CYCLE]
+    }
+
+    fn bid(&self, facts: &Facts, machine: &Machine, _: &Settings) -> Bid {
+        if machine.stripes.is_some() {
+            Bid::Offer(70, "the file is striped, and each aggregator keeps to its own storage targets")
+        } else if machine.local && !facts.disjoint {
+            Bid::Offer(50, "the ranks interleave on a local file system, which the aggregators sweep together")
+        } else {
+            Bid::Offer(20, "there are no stripes to match")
+        }
+    }
+
+    fn plan(&self, facts: &Facts, machine: &Machine, settings: &Settings) -> Box<dyn Plan> {
+        let setting = |parameter| settings.get(self.name(), parameter);
+        let stripe_bytes = setting(&STRIPE_SIZE).or(machine.stripes.map(|stripes| stripes.bytes));
+        let stripe_bytes = stripe_bytes.unwrap_or(WINDOW_BYTES).max(1);
+        let count = machine.aggregator_count(setting(&NUM_IO_PROCS), facts.span_bytes().div_ceil(stripe_bytes));
+        let stripes_per_cycle = setting(&BLOCKS_PER_CYCLE).unwrap_or(DEFAULT_BLOCKS_PER_CYCLE);
+        Box::new(BlockCyclic::stripes(facts, machine, machine.spread(count), stripe_bytes, stripes_per_cycle))
+    }
+}
