@@ -6,6 +6,7 @@ pub use error::{Error, ErrorKind, Result};
 mod region;
 
 mod datatype;
+pub use datatype::{Datatype, Distribution, Order, Pair, Pieces, Primitive};
 
 mod buffer;
 

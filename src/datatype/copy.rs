@@ -1,0 +1,131 @@
+//! Packing and unpacking: one bounds check, then the best order of loops for each span.
+//!
+//! `PACK` copies from memory to the stream, and its absence the other way. The unsafe functions require that every
+//! byte named by their shape, placed at `ends.memory`, and as many bytes at `ends.stream`, are valid for that.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+
+use super::Layout;
+use super::cursor::Span;
+use super::kernels::{self, Axis, Ends};
+use super::list::List;
+use super::shape::{Kind, Shape};
+use crate::region::{Region, RegionMut};
+
+impl Layout {
+    /// Copies `stream` out of `from`, whose byte 0 is at layout offset `base`, to the start of `to`.
+    ///
+    /// # Panics
+    /// If `stream` names a byte outside the region, or `to` is shorter than it.
+    pub(crate) fn pack(&self, stream: Range<u64>, from: Region<'_>, base: i64, to: &mut [u8]) {
+        self.assert_inside(&stream, base, from.len_bytes(), to.len());
+        // SAFETY: both sides were just checked; the region vouches for its named bytes; `to` is borrowed exclusively.
+        unsafe { self.copy::<true>(stream, base, Ends { memory: from.start().cast_mut(), stream: to.as_mut_ptr() }) }
+    }
+
+    /// The reverse of [`pack`](Self::pack). Where the layout overlaps itself, the later byte wins.
+    pub(crate) fn unpack(&self, stream: Range<u64>, from: &[u8], to: &mut RegionMut<'_>, base: i64) {
+        self.assert_inside(&stream, base, to.len_bytes(), from.len());
+        // SAFETY: as in `pack`; nothing is written through the stream pointer in this direction.
+        unsafe { self.copy::<false>(stream, base, Ends { memory: to.start(), stream: from.as_ptr().cast_mut() }) }
+    }
+
+    fn assert_inside(&self, stream: &Range<u64>, base: i64, region_bytes: usize, packed_bytes: usize) {
+        if stream.is_empty() {
+            return;
+        }
+        assert!(stream.end - stream.start <= packed_bytes as u64, "{stream:?} does not fit {packed_bytes} bytes");
+        let holds = |bounds: Range<i64>| bounds.start >= base && bounds.end.abs_diff(base) <= region_bytes as u64;
+        assert!(
+            holds(self.tile_bounds()) || holds(self.bounds_of(stream.clone())),
+            "stream bytes {stream:?} leave the region of {region_bytes} bytes at {base}"
+        );
+    }
+
+    unsafe fn copy<const PACK: bool>(&self, stream: Range<u64>, base: i64, ends: Ends) {
+        let mut done = 0;
+        self.split(stream, &mut |offset, span| {
+            let ends = ends.moved(offset.wrapping_sub(base) as isize, done as isize);
+            // SAFETY: the spans name exactly the bytes of `stream`, and `done` is the size of those before.
+            done += unsafe {
+                match span {
+                    Span::Piece { len } => {
+                        kernels::piece::<PACK>(ends, len as usize);
+                        len
+                    }
+                    Span::Copies { shape, count, stride } => {
+                        copies::<PACK>(ends, shape, axis(shape, count, stride));
+                        count * shape.size()
+                    }
+                    Span::Entries { list, entries: range } => {
+                        entries::<PACK>(ends, list, range.clone());
+                        list.stream_start(range.end) - list.stream_start(range.start)
+                    }
+                }
+            };
+        });
+    }
+}
+
+fn axis(shape: &Shape, count: u64, stride: i64) -> Axis {
+    Axis { count: count as usize, memory: stride as isize, stream: shape.size() as isize }
+}
+
+/// Copies `shape` at every step of `outer`.
+unsafe fn copies<const PACK: bool>(ends: Ends, shape: &Shape, outer: Axis) {
+    // SAFETY: every branch copies the same bytes, those of the copies.
+    unsafe {
+        if let Some((len, axes)) = as_nest(shape, outer) {
+            return kernels::nest::<PACK>(ends, len, &axes);
+        }
+        for copy in 0..outer.count {
+            one::<PACK>(ends.along(outer, copy), shape);
+        }
+    }
+}
+
+/// The piece length and the loops, if the copies are at most three plain loops around one piece.
+fn as_nest(mut shape: &Shape, outer: Axis) -> Option<(usize, [Axis; 3])> {
+    let mut axes = [Axis::ONCE, Axis::ONCE, outer];
+    loop {
+        match shape.kind() {
+            None => return Some((shape.size() as usize, axes)),
+            Some(&Kind::Repeat { count, stride, ref body }) if axes[0].count == 1 => {
+                axes = [axes[1], axes[2], axis(body, count, stride)];
+                shape = body;
+            }
+            Some(_) => return None,
+        }
+    }
+}
+
+unsafe fn one<const PACK: bool>(ends: Ends, shape: &Shape) {
+    // SAFETY: the parts of a shape name its bytes, each at its own place in the stream.
+    unsafe {
+        match shape.kind() {
+            None => kernels::piece::<PACK>(ends, shape.size() as usize),
+            Some(&Kind::Repeat { count, stride, ref body }) => copies::<PACK>(ends, body, axis(body, count, stride)),
+            Some(Kind::List(list)) => entries::<PACK>(ends, list, 0..list.len()),
+            Some(Kind::Sequence(parts)) => {
+                for part in parts {
+                    one::<PACK>(ends.moved(part.offset as isize, part.stream_start as isize), &part.shape);
+                }
+            }
+        }
+    }
+}
+
+/// `ends` holds the list's origin in memory, and the place of the first of `range` in the stream.
+unsafe fn entries<const PACK: bool>(ends: Ends, list: &List, range: Range<usize>) {
+    if let Some(unit_bytes) = list.dense_unit_bytes() {
+        // SAFETY: the caller's.
+        return unsafe { kernels::entries::<PACK>(ends, list, range, unit_bytes as usize) };
+    }
+    let mut done = 0;
+    list.for_each_entry(range, |offset, count| {
+        // SAFETY: this is an entry and its place in the stream.
+        unsafe { copies::<PACK>(ends.moved(offset as isize, done), &list.unit, axis(&list.unit, count, list.step)) };
+        done += (count * list.unit.size()) as isize;
+    });
+}
