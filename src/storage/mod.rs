@@ -1,1 +1,25 @@
-//! The storage layer.
+//! Where bytes are kept: the [`Storage`] traits and the local file system.
+//!
+//! [`LocalStorage`] is what every file uses unless it is given another. An implementation of your own needs no unsafe
+//! code, and may return short counts, `EINTR` and `EAGAIN` as the kernel does: the library retries them.
+
+mod aligned;
+mod geometry;
+mod local;
+mod mapping;
+mod queue;
+mod retry;
+mod thread_queue;
+mod traits;
+mod transfers;
+
+pub use aligned::AlignedBuffer;
+pub(crate) use aligned::BufferPool;
+pub use geometry::{Geometry, Stripes};
+pub use local::{Backend, LocalStorage};
+pub(crate) use mapping::{LARGEST_FOLIO_BYTES, Mapping};
+pub use queue::{Completion, Direction, Queue, Transfer};
+pub(crate) use retry::{read_full_at, write_all_at};
+pub use thread_queue::ThreadQueue;
+pub use traits::{OpenMode, PathLock, Storage, StorageFile};
+pub(crate) use transfers::Transfers;

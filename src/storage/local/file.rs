@@ -1,0 +1,175 @@
+//! An open file of the operating system.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{FileExt, FileTypeExt};
+use std::sync::{Arc, OnceLock};
+
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+
+use super::Backend;
+use super::system::{self, RangeLock};
+use crate::storage::{Direction, Geometry, Queue, StorageFile, ThreadQueue, Transfer};
+
+pub(super) struct LocalFile {
+    descriptors: Arc<Descriptors>,
+    backend: Backend,
+    geometry: Geometry,
+    mappable: bool,
+    /// The caller's own descriptor, kept open for the sake of any lock on it.
+    _adopted: Option<File>,
+}
+
+/// The two ways into a file: through the page cache and past it.
+pub(super) struct Descriptors {
+    buffered: File,
+    direct: OnceLock<Option<File>>,
+}
+
+impl Descriptors {
+    /// Where the direct descriptor cannot be had, the page cache gives the same bytes.
+    pub(super) fn choose(&self, direct: bool) -> &File {
+        let open = || system::reopen(&self.buffered, true).ok();
+        direct.then(|| self.direct.get_or_init(open).as_ref()).flatten().unwrap_or(&self.buffered)
+    }
+
+    /// Makes one blocking attempt at a transfer.
+    pub(super) fn perform(&self, transfer: &mut Transfer) -> io::Result<usize> {
+        let (file, offset) = (self.choose(transfer.direct), transfer.offset);
+        match transfer.direction {
+            Direction::Write => file.write_at(transfer.bytes(), offset),
+            Direction::Read => file.read_at(transfer.bytes_mut(), offset),
+        }
+    }
+}
+
+impl LocalFile {
+    pub(super) fn new(file: File, backend: Backend) -> io::Result<Self> {
+        let metadata = file.metadata()?;
+        if metadata.is_dir() {
+            return Err(Errno::ISDIR.into());
+        }
+        if metadata.file_type().is_fifo() || metadata.file_type().is_socket() {
+            return Err(io::Error::new(ErrorKind::NotSeekable, "a pipe or socket has no offsets to write or read at"));
+        }
+        let (geometry, maps_safely) = system::examine(&file, &metadata)?;
+        let mappable = maps_safely && rustix::fs::fcntl_getfl(&file)? & OFlags::RWMODE == OFlags::RDWR;
+        let descriptors = Arc::new(Descriptors { buffered: file, direct: OnceLock::new() });
+        Ok(Self { descriptors, backend, geometry, mappable, _adopted: None })
+    }
+
+    pub(super) fn adopt(file: File, backend: Backend) -> io::Result<Self> {
+        let flags = rustix::fs::fcntl_getfl(&file)?;
+        if flags.contains(OFlags::APPEND) {
+            let cause = "the file is open for appending (O_APPEND), which would send every write to its end";
+            return Err(io::Error::new(ErrorKind::InvalidInput, cause));
+        }
+        // Clones of one descriptor share their range locks, and one with O_DIRECT refuses unaligned edges.
+        let reopened = file.metadata()?.is_file().then(|| system::reopen(&file, false));
+        match reopened {
+            Some(Ok(own)) => Ok(Self { _adopted: Some(file), ..Self::new(own, backend)? }),
+            _ if flags.intersects(system::DIRECT) => {
+                let cause = "the file is open with O_DIRECT, and cannot be opened again without it";
+                Err(io::Error::new(ErrorKind::InvalidInput, cause))
+            }
+            _ => Self::new(file, backend),
+        }
+    }
+
+    fn file(&self) -> &File {
+        &self.descriptors.buffered
+    }
+
+    fn thread_queue(&self, name: String) -> Box<dyn Queue> {
+        let descriptors = self.descriptors.clone();
+        Box::new(ThreadQueue::new(name, move |transfer| descriptors.perform(transfer)))
+    }
+}
+
+impl StorageFile for LocalFile {
+    fn geometry(&self) -> &Geometry {
+        &self.geometry
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.file().metadata()?.len())
+    }
+
+    fn set_size(&self, bytes: u64) -> io::Result<()> {
+        self.file().set_len(bytes)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.file().sync_data()
+    }
+
+    fn close(&self) -> io::Result<()> {
+        // Every close flushes, so closing a copy brings out the errors.
+        if self.geometry.local { Ok(()) } else { system::close(self.file().try_clone()?) }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn allocate(&self, range: Range<u64>) -> io::Result<bool> {
+        if range.is_empty() {
+            return Ok(true);
+        }
+        // Not `posix_fallocate`, whose emulation writes zeros over a neighbour's bytes.
+        let flags = rustix::fs::FallocateFlags::empty();
+        let allocate = || rustix::fs::fallocate(self.file(), flags, range.start, range.end - range.start);
+        match rustix::io::retry_on_intr(allocate) {
+            Ok(()) => Ok(true),
+            Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::NODEV) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn start_writeback(&self, range: Range<u64>) {
+        system::start_writeback(self.file(), range);
+    }
+
+    #[cfg(target_os = "linux")]
+    fn will_need(&self, range: Range<u64>) {
+        if let Some(len_bytes) = std::num::NonZero::new(range.end.saturating_sub(range.start)) {
+            let _ = rustix::fs::fadvise(self.file(), range.start, Some(len_bytes), rustix::fs::Advice::WillNeed);
+        }
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
+        self.file().write_at(bytes, offset)
+    }
+
+    fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.file().read_at(bytes, offset)
+    }
+
+    fn lock_range(&self, range: Range<u64>, exclusive: bool) -> io::Result<()> {
+        system::set_lock(self.file(), range, if exclusive { RangeLock::Exclusive } else { RangeLock::Shared })
+    }
+
+    fn unlock_range(&self, range: Range<u64>) -> io::Result<()> {
+        system::set_lock(self.file(), range, RangeLock::Released)
+    }
+
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    fn queue(&self, depth: usize) -> io::Result<Box<dyn Queue>> {
+        match self.backend {
+            #[cfg(target_os = "linux")]
+            Backend::Auto | Backend::IoUring => match super::ring::RingQueue::new(self.descriptors.clone(), depth) {
+                Ok(queue) => Ok(Box::new(queue)),
+                Err(error) if self.backend == Backend::Auto => {
+                    Ok(self.thread_queue(format!("pwritev (io_uring is refused: {error})")))
+                }
+                Err(error) => Err(io::Error::new(error.kind(), format!("io_uring is refused: {error}"))),
+            },
+            _ => self.backend.check().map(|()| self.thread_queue("pwritev".into())),
+        }
+    }
+
+    fn mappable(&self) -> Option<BorrowedFd<'_>> {
+        self.mappable.then(|| self.file().as_fd())
+    }
+}

@@ -1,0 +1,111 @@
+//! System calls that the standard library and rustix lack, and what differs between Linux and other Unixes.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsRawFd, IntoRawFd};
+
+#[cfg(target_os = "linux")]
+pub(super) use self::linux::{DIRECT, reopen, start_writeback};
+#[cfg(not(target_os = "linux"))]
+pub(super) use self::portable::{DIRECT, examine, reopen};
+#[cfg(target_os = "linux")]
+pub(super) use super::probe::examine;
+
+pub(super) enum RangeLock {
+    Shared,
+    Exclusive,
+    Released,
+}
+
+/// Sets an open-file-description lock. A classic POSIX lock belongs to the process and would not part thread ranks.
+pub(super) fn set_lock(file: &File, range: Range<u64>, lock: RangeLock) -> io::Result<()> {
+    let Some((start, len_bytes)) = signed(range) else { return Ok(()) };
+    // SAFETY: `flock` holds only integers, and `l_pid` must be zero.
+    let mut request: libc::flock = unsafe { std::mem::zeroed() };
+    request.l_type = match lock {
+        RangeLock::Shared => libc::F_RDLCK,
+        RangeLock::Exclusive => libc::F_WRLCK,
+        RangeLock::Released => libc::F_UNLCK,
+    } as _;
+    request.l_whence = libc::SEEK_SET as _;
+    (request.l_start, request.l_len) = (start, len_bytes);
+    loop {
+        // SAFETY: the descriptor is open, and this command reads one `flock`.
+        match checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLKW, &raw const request) }) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            outcome => return outcome,
+        }
+    }
+}
+
+/// Closes a file and, unlike dropping it, reports the result.
+pub(super) fn close(file: File) -> io::Result<()> {
+    // SAFETY: the descriptor is ours and is not used again.
+    checked(unsafe { libc::close(file.into_raw_fd()) })
+}
+
+/// The start and length of the part of `range` that a file can have. To the kernel a length of zero means "all".
+fn signed(range: Range<u64>) -> Option<(i64, i64)> {
+    let [start, end] = [range.start, range.end].map(|offset| i64::try_from(offset).unwrap_or(i64::MAX));
+    (start < end).then(|| (start, end - start))
+}
+
+fn checked(status: libc::c_int) -> io::Result<()> {
+    if status == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use rustix::fs::{Mode, OFlags};
+
+    use super::{AsRawFd, File, Range, io, signed};
+
+    pub(crate) const DIRECT: OFlags = OFlags::DIRECT;
+
+    /// Opens the same file afresh with the same access, even if it has been renamed or removed.
+    pub(crate) fn reopen(file: &File, direct: bool) -> io::Result<File> {
+        let mut flags = rustix::fs::fcntl_getfl(file)? & (OFlags::RWMODE | OFlags::SYNC) | OFlags::CLOEXEC;
+        flags.set(DIRECT, direct);
+        Ok(rustix::fs::open(format!("/proc/thread-self/fd/{}", file.as_raw_fd()), flags, Mode::empty())?.into())
+    }
+
+    /// Without a flag that waits, this call consumes no write error: the next sync still reports it.
+    pub(crate) fn start_writeback(file: &File, range: Range<u64>) {
+        if let Some((start, len_bytes)) = signed(range) {
+            // SAFETY: the descriptor is open, and the call touches no memory of ours.
+            unsafe { libc::sync_file_range(file.as_raw_fd(), start, len_bytes, libc::SYNC_FILE_RANGE_WRITE) };
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod portable {
+    use std::fs::Metadata;
+    use std::os::unix::fs::MetadataExt;
+
+    use rustix::fs::OFlags;
+
+    use super::{File, io};
+    use crate::storage::Geometry;
+
+    pub(crate) const DIRECT: OFlags = OFlags::empty();
+
+    pub(crate) fn reopen(_file: &File, _direct: bool) -> io::Result<File> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Assumes the least: no direct I/O, no mapping, no shared page cache.
+    pub(crate) fn examine(_file: &File, metadata: &Metadata) -> io::Result<(Geometry, bool)> {
+        let geometry = Geometry {
+            file_system: "unknown".into(),
+            local: false,
+            direct_by_default: false,
+            block_bytes: metadata.blksize().max(512),
+            direct_alignment: None,
+            stripes: None,
+        };
+        Ok((geometry, false))
+    }
+}
