@@ -13,6 +13,7 @@ mod buffer;
 pub mod storage;
 
 pub mod comm;
+pub use comm::{Block, Communicator, Grid, run, threads};
 
 pub use fcoll_strategies as strategies;
 

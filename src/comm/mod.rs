@@ -1,1 +1,49 @@
-//! The comm layer.
+//! Ranks and the messages between them.
+//!
+//! A [`Transport`] moves messages between threads, processes or machines. A [`Communicator`] adds contexts, matching,
+//! collectives and the handling of failed ranks, in the same way for every transport.
+
+mod buffer;
+mod call;
+mod collectives;
+mod communicator;
+mod endpoint;
+mod exchange;
+mod graph;
+mod grid;
+mod group;
+mod inbox;
+mod label;
+mod patience;
+mod pool;
+mod start;
+pub mod threads;
+mod transport;
+mod wire;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use buffer::{Buffer, Memory, Message};
+pub use collectives::Value;
+pub use communicator::Communicator;
+pub use graph::Graph;
+pub use grid::{Block, Grid};
+pub use start::run;
+pub use transport::{Arrival, Body, Fetch, Tag, Transport};
+
+use crate::{Error, Result};
+
+/// The most ranks that a transport may have.
+pub const MAX_RANKS: usize = 1 << 24;
+
+fn check_rank(rank: usize, size: usize) -> Result<()> {
+    if rank >= size {
+        return Err(Error::invalid(format!("there is no rank {rank} among {size} ranks")));
+    }
+    Ok(())
+}
+
+/// Locks despite poison: a panicking rank still has to tell the others.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,150 @@
+//! One collective call in progress, and the walk up and down the tree with which every one begins.
+//!
+//! Because all collectives start with the same messages between the same ranks, ranks in different ones still meet,
+//! see each other's operation names, and get one verdict. Such a verdict leaves the context in step and usable.
+
+use std::iter;
+use std::sync::atomic::Ordering;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::label::COLLECTIVE;
+use super::{Communicator, Message, wire};
+use crate::{Error, ErrorKind, Result};
+
+/// Room for a name and a summary, so that most frames are allocated once.
+const FRAME_BYTES: usize = 248;
+
+/// What precedes a value in the tree: the sender's operation, or the verdict that replaces the value.
+type Heading<'a> = Result<&'a str>;
+
+pub(super) struct Call<'a> {
+    pub comm: &'a Communicator,
+    operation: &'a str,
+}
+
+impl Communicator {
+    /// Runs `steps` as one collective call.
+    pub(super) fn collective<R>(&self, operation: &str, steps: impl FnOnce(&Call<'_>) -> Result<R>) -> Result<R> {
+        self.0.endpoint.check(self.0.id)?;
+        if self.0.in_collective.swap(true, Ordering::Acquire) {
+            let cause = format!("`{operation}` was called during another collective call on the same communicator");
+            return Err(self.fail(Error::invalid(cause + "; give each thread a duplicate")));
+        }
+        let call = Call { comm: self, operation };
+        let outcome = steps(&call);
+        call.flush();
+        outcome
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        self.comm.abort_if_panicking();
+        self.comm.0.in_collective.store(false, Ordering::Release);
+    }
+}
+
+impl Call<'_> {
+    pub fn send(&self, to: usize, bytes: Vec<u8>) -> Result<()> {
+        self.comm.send_on(to, COLLECTIVE, bytes.into())
+    }
+
+    pub fn receive(&self, from: usize) -> Result<Message> {
+        self.comm.receive_on(Some(from), COLLECTIVE)
+    }
+
+    /// For a failure that the tree can no longer carry to the others.
+    pub fn or_abort<T>(&self, outcome: Result<T>) -> Result<T> {
+        outcome.map_err(|error| self.comm.fail(error))
+    }
+
+    /// Keeps the transport going until this call's messages are out: the caller may not come back for a long time.
+    fn flush(&self) {
+        let (comm, tag) = (self.comm, self.comm.label(COLLECTIVE).into());
+        loop {
+            let seen_activity = comm.activity();
+            if !comm.transport().is_sending(tag) || comm.0.endpoint.refresh(comm.0.id).is_err() {
+                return;
+            }
+            comm.wait(seen_activity, None);
+        }
+    }
+
+    /// Combines all ranks' values, lets rank 0 decide, and gives everybody the decision or the lowest rank's error.
+    pub fn agree<T, R>(
+        &self,
+        value: Result<T>,
+        combine: impl FnMut(T, T) -> T,
+        decide: impl FnOnce(T) -> R,
+    ) -> Result<R>
+    where
+        T: Serialize + DeserializeOwned,
+        R: Serialize + DeserializeOwned,
+    {
+        let mut children = self.comm.0.group.children().rev();
+        if let Some(total) = self.reduce(value, combine)? {
+            let mut decision = total.map(decide);
+            if children.len() > 0 {
+                let frames = iter::repeat_n(self.frame(&mut decision), children.len());
+                children.zip(frames).try_for_each(|(child, frame)| self.send(child, frame))?;
+            }
+            return decision;
+        }
+        let frame = self.receive_from_parent()?;
+        children.try_for_each(|child| self.send(child, frame.to_vec()))?;
+        self.read_verdict(&frame)?
+    }
+
+    /// The walk up. Rank 0 gets the total or the verdict. The outer error is a failure of the context.
+    pub fn reduce<T>(&self, value: Result<T>, mut combine: impl FnMut(T, T) -> T) -> Result<Option<Result<T>>>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        let group = &self.comm.0.group;
+        let mut total = value.map_err(|error| error.on_rank(group.rank));
+        for child in group.children() {
+            let frame = self.receive(child)?;
+            total = total.and_then(|lower| Ok(combine(lower, self.read_contribution(child, &frame)?)));
+        }
+        let Some(parent) = group.parent() else { return Ok(Some(total)) };
+        self.send(parent, self.frame(&mut total))?;
+        Ok(None)
+    }
+
+    pub fn receive_from_parent(&self) -> Result<Message> {
+        self.receive(self.comm.0.group.parent().expect("rank 0 has the total and asks nobody"))
+    }
+
+    /// Encodes a value or an error. A value that cannot be encoded is replaced by the error that says so.
+    pub fn frame<T: Serialize>(&self, content: &mut Result<T>) -> Vec<u8> {
+        let framed = content.as_ref().map_err(Error::clone).and_then(|value| {
+            wire::append(Vec::with_capacity(FRAME_BYTES), &(Heading::Ok(self.operation), value))
+                .map_err(|error| error.on_rank(self.comm.rank()))
+        });
+        framed.unwrap_or_else(|error| {
+            *content = Err(error.clone());
+            wire::encode(&Heading::Err(error)).expect("errors are serialisable")
+        })
+    }
+
+    fn read_contribution<T: DeserializeOwned>(&self, child: usize, frame: &[u8]) -> Result<T> {
+        let (heading, value) = wire::take::<Heading<'_>>(frame)?;
+        let (rank, mine, theirs) = (self.comm.rank(), self.operation, heading?);
+        if mine != theirs {
+            let cause = format!("ranks made different calls: `{mine}` on rank {rank}, `{theirs}` on rank {child}");
+            return Err(Error::new(ErrorKind::Mismatch, cause));
+        }
+        wire::decode(value).map_err(|error| error.on_rank(rank))
+    }
+
+    /// Reads a frame on its way down. The outer error is a failure of the context.
+    pub fn read_verdict<R: DeserializeOwned>(&self, frame: &[u8]) -> Result<Result<R>> {
+        let (heading, value) = self.or_abort(wire::take::<Heading<'_>>(frame))?;
+        match heading {
+            Ok(_) => self.or_abort(wire::decode(value)).map(Ok),
+            Err(verdict) => Ok(Err(verdict)),
+        }
+    }
+}

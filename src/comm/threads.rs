@@ -1,0 +1,214 @@
+//! Ranks as threads of one process.
+
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+use std::{mem, thread};
+
+use super::patience::{self, Deadline, Patience};
+use super::pool::Pool;
+use super::{Arrival, Body, Buffer, Communicator, MAX_RANKS, Tag, Transport, check_rank, lock};
+use crate::{Error, ErrorKind, Result};
+
+/// What a main thread usually gets, so that a program behaves alike as threads and as processes.
+const STACK_BYTES: usize = 8 << 20;
+/// Each thread takes up to four memory mappings, and Linux allows a process 65,530 by default.
+const MAX_THREAD_RANKS: usize = 10_000;
+
+/// Runs `body` on `ranks` threads and returns their results in rank order.
+///
+/// When one rank fails, the others usually fail because of it. The error returned is the one that started it; a panic
+/// becomes an [`ErrorKind::PeerFailed`] error with the panic's message. At most 10,000 ranks are accepted.
+///
+/// ```
+/// let sums = fcoll::threads::run(4, |comm| comm.allreduce(comm.rank(), |lower, higher| lower + higher))?;
+/// assert_eq!(sums, [6, 6, 6, 6]);
+/// # Ok::<(), fcoll::Error>(())
+/// ```
+pub fn run<T, E>(ranks: usize, body: impl Fn(Communicator) -> Result<T, E> + Sync) -> Result<Vec<T>, E>
+where
+    T: Send,
+    E: From<Error> + Send,
+{
+    if !(1..=MAX_THREAD_RANKS).contains(&ranks) {
+        return Err(Error::invalid(format!("cannot run {ranks} thread ranks: give 1 to {MAX_THREAD_RANKS}")).into());
+    }
+    let body = &body;
+    thread::scope(|scope| {
+        let mut running = Vec::with_capacity(ranks);
+        for (rank, comm) in communicators(ranks).into_iter().enumerate() {
+            let bystander = comm.bystander_flag();
+            // On failure the remaining communicators are dropped, which releases the ranks already started.
+            let handle = thread::Builder::new()
+                .name(format!("rank {rank}"))
+                .stack_size(STACK_BYTES)
+                .spawn_scoped(scope, move || panic::catch_unwind(AssertUnwindSafe(|| body(comm))))
+                .map_err(|error| Error::io("start a thread", &error).on_rank(rank))?;
+            running.push((handle, bystander));
+        }
+        let (mut values, mut failures) = (Vec::with_capacity(ranks), Vec::new());
+        for (rank, (handle, bystander)) in running.into_iter().enumerate() {
+            let outcome = handle.join().flatten();
+            let is_bystander = bystander.load(Ordering::Relaxed);
+            match outcome {
+                Ok(Ok(value)) => values.push(value),
+                Ok(Err(error)) => failures.push(((is_bystander, 1), error)),
+                Err(payload) => failures.push(((is_bystander, 0), panic_error(&*payload).on_rank(rank).into())),
+            }
+        }
+        failures.into_iter().min_by_key(|(precedence, _)| *precedence).map_or(Ok(values), |(_, error)| Err(error))
+    })
+}
+
+pub(super) fn panic_error(payload: &(dyn Any + Send)) -> Error {
+    let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
+    Error::new(ErrorKind::PeerFailed, text.map_or("panicked".into(), |text| format!("panicked: {text}")))
+}
+
+/// The communicators of `ranks` ranks, in rank order, to hand to threads of your own.
+///
+/// # Panics
+/// If `ranks` exceeds [`MAX_RANKS`].
+pub fn communicators(ranks: usize) -> Vec<Communicator> {
+    transports(ranks).into_iter().map(Communicator::new).collect()
+}
+
+/// The connected transports of `ranks` ranks, in rank order, to wrap before making communicators of them.
+///
+/// # Panics
+/// If `ranks` exceeds [`MAX_RANKS`].
+pub fn transports(ranks: usize) -> Vec<ThreadTransport> {
+    assert!(ranks <= MAX_RANKS, "{ranks} ranks are over the limit of {MAX_RANKS}");
+    let cores = if ranks > 1 { patience::cores() } else { 1 };
+    let mailboxes: Arc<[Mailbox]> = (0..ranks).map(|_| Mailbox::default()).collect();
+    // Ranks that take turns on a core also take turns with the same few warm buffers.
+    let pools: Vec<_> = (0..ranks.min(cores)).map(|_| Pool::new(ranks.div_ceil(cores))).collect();
+    let transport = |rank| ThreadTransport {
+        rank,
+        mailboxes: Arc::clone(&mailboxes),
+        pool: Arc::clone(&pools[rank % pools.len()]),
+        polled_activity: AtomicU64::new(0),
+        patience: Patience::new(ranks, cores),
+    };
+    (0..ranks).map(transport).collect()
+}
+
+/// The transport between threads. Buffers change hands without being copied.
+#[repr(align(128))]
+pub struct ThreadTransport {
+    rank: usize,
+    mailboxes: Arc<[Mailbox]>,
+    pool: Arc<Pool>,
+    polled_activity: AtomicU64,
+    patience: Patience,
+}
+
+// Aligned so that no two ranks spin on one cache line.
+#[derive(Default)]
+#[repr(align(128))]
+struct Mailbox {
+    /// Changes only while `contents` is locked.
+    activity: AtomicU64,
+    contents: Mutex<Contents>,
+    filled: Condvar,
+}
+
+#[derive(Default)]
+struct Contents {
+    arrivals: Vec<Arrival>,
+    sleepers: u32,
+    closed: bool,
+}
+
+impl Mailbox {
+    /// False if the mailbox is closed.
+    fn deliver(&self, arrival: Arrival) -> bool {
+        let mut contents = lock(&self.contents);
+        if contents.closed {
+            return false;
+        }
+        contents.arrivals.push(arrival);
+        let has_sleepers = contents.sleepers > 0;
+        self.activity.store(self.activity.load(Ordering::Relaxed) + 1, Ordering::Release);
+        drop(contents);
+        if has_sleepers {
+            self.filled.notify_all();
+        }
+        true
+    }
+}
+
+impl ThreadTransport {
+    fn mailbox(&self) -> &Mailbox {
+        &self.mailboxes[self.rank]
+    }
+}
+
+impl Transport for ThreadTransport {
+    fn name(&self) -> &'static str {
+        "threads"
+    }
+
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn size(&self) -> usize {
+        self.mailboxes.len()
+    }
+
+    fn lend(&self, len_bytes: usize) -> Result<Buffer> {
+        self.pool.lend(len_bytes)
+    }
+
+    fn send(&self, to: usize, tag: Tag, buffer: Buffer) -> Result<()> {
+        check_rank(to, self.size())?;
+        if !self.mailboxes[to].deliver(Arrival::Message { from: self.rank, tag, body: Body::Here(buffer) }) {
+            self.mailbox().deliver(Arrival::Closed(to));
+        }
+        Ok(())
+    }
+
+    fn poll(&self, arrivals: &mut Vec<Arrival>) -> Result<()> {
+        if self.activity() != self.polled_activity.load(Ordering::Relaxed) {
+            let mut contents = lock(&self.mailbox().contents);
+            arrivals.append(&mut contents.arrivals);
+            self.polled_activity.store(self.activity(), Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    fn activity(&self) -> u64 {
+        self.mailbox().activity.load(Ordering::Acquire)
+    }
+
+    fn wait(&self, seen_activity: u64, timeout: Option<Duration>) {
+        let deadline = Deadline::after(timeout);
+        let is_ready = || self.activity() != seen_activity;
+        if self.patience.stay_awake(deadline, is_ready) || deadline.has_passed() {
+            return;
+        }
+        let mailbox = self.mailbox();
+        let mut contents = lock(&mailbox.contents);
+        contents.sleepers += 1;
+        let woken = mailbox.filled.wait_timeout_while(contents, deadline.remaining(), |_| !is_ready());
+        woken.unwrap_or_else(PoisonError::into_inner).0.sleepers -= 1;
+    }
+}
+
+impl Drop for ThreadTransport {
+    fn drop(&mut self) {
+        let unread = {
+            let mut contents = lock(&self.mailbox().contents);
+            contents.closed = true;
+            mem::take(&mut contents.arrivals)
+        };
+        for arrival in unread {
+            if let Arrival::Message { from, .. } = arrival {
+                self.mailboxes[from].deliver(Arrival::Closed(self.rank));
+            }
+        }
+    }
+}
