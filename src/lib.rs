@@ -9,6 +9,7 @@ mod datatype;
 pub use datatype::{Datatype, Distribution, Order, Pair, Pieces, Primitive};
 
 mod buffer;
+pub use buffer::{Conversion, Element, Field, Hyperslab, IndexMap, Sink, Source};
 
 pub mod storage;
 

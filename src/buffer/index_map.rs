@@ -1,0 +1,133 @@
+//! Unsorted lists of element indices, turned into an ascending file layout and a permutation of memory.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::sort::{SKIPPED, for_each_sorted};
+use crate::datatype::Datatype;
+use crate::error::{Error, Result};
+
+/// How many element types a map keeps layouts for; each layout can be as large as the map.
+const CACHED_ELEMENTS: usize = 16;
+
+/// Says for each slot of a buffer which element of an array in the file it is, in any order.
+///
+/// The map is sorted once, when it is made. Clones share it, and so do all the variables of a batch that use it: its
+/// layout travels to each aggregator once.
+///
+/// ```
+/// use fcoll::IndexMap;
+///
+/// // Slot 1 is a ghost cell. Slots 0 and 3 both name element 7: slot 3 is written, and a read fills both.
+/// let map = IndexMap::new([Some(7), None, Some(2), Some(7)])?;
+/// assert_eq!((map.slots(), map.elements()), (4, 2));
+/// # fcoll::Result::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct IndexMap(Arc<Sorted>);
+
+struct Sorted {
+    slot_count: usize,
+    /// The distinct indices, ascending.
+    indices: Vec<i64>,
+    /// The last slot that names each of `indices`.
+    slots: Vec<i64>,
+    /// The other slots, by ascending position.
+    duplicates: Vec<Duplicate>,
+    file_types: PerElement,
+    memory_types: PerElement,
+}
+
+/// A slot whose index a later slot names too.
+#[derive(Clone, Copy)]
+pub(super) struct Duplicate {
+    /// The rank of the index among the distinct ones.
+    pub position: u64,
+    pub slot: i64,
+}
+
+impl IndexMap {
+    /// Slot `i` is the element with the `i`th index, or is skipped if that is `None`. Of slots with equal indices the
+    /// last is written; a read fills them all.
+    pub fn new(indices: impl IntoIterator<Item = Option<u64>>) -> Result<Self> {
+        let mut highest = 0;
+        let unsorted: Vec<u64> = indices
+            .into_iter()
+            .inspect(|index| highest = highest.max(index.unwrap_or(0)))
+            .map(|index| index.unwrap_or(SKIPPED))
+            .collect();
+        if i64::try_from(highest).is_err() {
+            return Err(Error::invalid(format!("the index map names element {highest}, beyond any file")));
+        }
+        let slot_count = unsorted.len();
+        let (mut indices, mut slots) = (Vec::with_capacity(slot_count), Vec::with_capacity(slot_count));
+        let mut duplicates = Vec::new();
+        for_each_sorted(unsorted, |index, slot| match slots.last_mut() {
+            Some(earlier) if indices.last() == Some(&(index as i64)) => {
+                let slot = std::mem::replace(earlier, slot as i64);
+                duplicates.push(Duplicate { position: indices.len() as u64 - 1, slot });
+            }
+            _ => {
+                indices.push(index as i64);
+                slots.push(slot as i64);
+            }
+        });
+        let (file_types, memory_types) = Default::default();
+        Ok(Self(Arc::new(Sorted { slot_count, indices, slots, duplicates, file_types, memory_types })))
+    }
+
+    /// The length of a buffer for this map, skipped slots included.
+    pub fn slots(&self) -> usize {
+        self.0.slot_count
+    }
+
+    /// The number of distinct elements of the file that the map names.
+    pub fn elements(&self) -> usize {
+        self.0.indices.len()
+    }
+
+    /// The file type that goes with [`Source::mapped`](crate::Source::mapped) and
+    /// [`Sink::mapped`](crate::Sink::mapped): the named elements of an array of `element`, ascending.
+    pub fn datatype(&self, element: &Datatype) -> Result<Datatype> {
+        self.0.file_types.get_or_build(element, &self.0.indices)
+    }
+
+    /// The slots that are written, in the order of the file.
+    pub(super) fn memory_type(&self, element: &Datatype) -> Result<Datatype> {
+        self.0.memory_types.get_or_build(element, &self.0.slots)
+    }
+
+    pub(super) fn duplicates(&self) -> &[Duplicate] {
+        &self.0.duplicates
+    }
+
+    /// The slot that is written for the index at `position`.
+    pub(super) fn slot_at(&self, position: u64) -> i64 {
+        self.0.slots[position as usize]
+    }
+}
+
+impl fmt::Debug for IndexMap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("IndexMap").field("slots", &self.slots()).field("elements", &self.elements()).finish()
+    }
+}
+
+/// The datatypes built from one list, by element type. The engine recognises a shared layout by its address.
+#[derive(Default)]
+struct PerElement(Mutex<Vec<(Datatype, Datatype)>>);
+
+impl PerElement {
+    fn get_or_build(&self, element: &Datatype, list: &[i64]) -> Result<Datatype> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, built)) = known.iter().find(|(key, _)| key == element) {
+            return Ok(built.clone());
+        }
+        let built = element.indexed_block(1, list)?;
+        if known.len() == CACHED_ELEMENTS {
+            known.remove(0);
+        }
+        known.push((element.clone(), built.clone()));
+        Ok(built)
+    }
+}

@@ -1,0 +1,264 @@
+//! Moving any range of the file's stream out of a source or into a sink.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+
+use super::convert::{Direction, MAX_NUMBER_BYTES, Pattern, Span};
+use super::memory::{Described, Form, Memory};
+use super::{Sink, Source};
+use crate::datatype::Layout;
+use crate::error::Result;
+use crate::region::{Region, RegionMut};
+
+/// How much of the file's stream is converted at a time when the data takes two passes. It is at most twice as long
+/// in memory, so the second pass finds it in the first-level cache.
+const BLOCK_BYTES: u64 = 8 << 10;
+
+/// From this mean length, converting each piece where it lies beats gathering the pieces first.
+const MIN_DIRECT_PIECE_BYTES: u64 = 256;
+
+const UNCHECKED: &str = "data moves only after `check` has succeeded";
+
+impl Source<'_> {
+    /// Fills `to` with this range of the file's stream.
+    pub(crate) fn pack(&self, stream: Range<u64>, to: &mut [u8]) {
+        let memory = self.memory.as_ref().expect(UNCHECKED);
+        assert_eq!(len_of(&stream), to.len());
+        let Form::Described(described) = &memory.form else {
+            return to.copy_from_slice(self.piece(stream.start as usize, to.len()));
+        };
+        let Some(pattern) = &described.pattern else {
+            return self.gather(described, stream, to);
+        };
+        let mut scratch = Vec::new();
+        for (span, part) in pattern.spans(stream.clone(), described.block_bytes(pattern)) {
+            let to = &mut to[shifted(&part, stream.start)];
+            if part == span.stored {
+                self.pack_numbers(described, pattern, &span, &mut scratch, to);
+            } else {
+                let number = &mut [0; MAX_NUMBER_BYTES][..len_of(&span.stored)];
+                self.pack_numbers(described, pattern, &span, &mut scratch, number);
+                to.copy_from_slice(&number[shifted(&part, span.stored.start)]);
+            }
+        }
+    }
+
+    /// This range of the file's stream, if memory holds it in one piece and as the file does.
+    #[inline]
+    pub(crate) fn as_bytes(&self, stream: Range<u64>) -> Option<&[u8]> {
+        let at = self.memory.as_ref().ok()?.verbatim_at(&stream)?;
+        Some(self.piece(at, len_of(&stream)))
+    }
+
+    /// Refuses integers that the conversion would cut short.
+    pub(super) fn check_integers_fit(&self) -> Result<()> {
+        let Ok(Memory { form: Form::Described(described), .. }) = &self.memory else { return Ok(()) };
+        let Some(pattern) = described.pattern.as_ref().filter(|pattern| pattern.narrows_integers()) else {
+            return Ok(());
+        };
+        let mut scratch = Vec::new();
+        pattern.spans(0..self.check()?, BLOCK_BYTES).try_for_each(|(span, _)| {
+            scratch.resize(len_of(&span.native), 0);
+            self.gather(described, span.native.clone(), &mut scratch);
+            pattern.check_integers_fit(&span, &scratch)
+        })
+    }
+
+    fn pack_numbers(
+        &self,
+        described: &Described,
+        pattern: &Pattern,
+        span: &Span,
+        scratch: &mut Vec<u8>,
+        to: &mut [u8],
+    ) {
+        let direct = described.for_each_direct_piece(pattern, span, |at, piece| {
+            let to = &mut to[shifted(&piece.stored, span.stored.start)];
+            pattern.convert(Direction::ToFile, piece, self.piece(at, len_of(&piece.native)), to);
+        });
+        if !direct {
+            scratch.resize(len_of(&span.native), 0);
+            self.gather(described, span.native.clone(), scratch);
+            pattern.convert(Direction::ToFile, span, scratch, to);
+        }
+    }
+
+    fn gather(&self, described: &Described, native: Range<u64>, to: &mut [u8]) {
+        let memory = self.memory.as_ref().expect(UNCHECKED);
+        // SAFETY: the region is used with the source's own layout, whose bytes `Source::new` was promised.
+        let region = unsafe { Region::from_raw(memory.start, memory.len_bytes) };
+        described.layout.pack(native, region, described.base, to);
+    }
+
+    /// Bytes that the layout names, `at` bytes into the memory.
+    #[inline]
+    fn piece(&self, at: usize, len: usize) -> &[u8] {
+        let start = self.memory.as_ref().expect(UNCHECKED).pointer_to(at, len);
+        // SAFETY: every caller passes named bytes, which are initialised and unchanged while the source lives.
+        unsafe { std::slice::from_raw_parts(start, len) }
+    }
+}
+
+impl Sink<'_> {
+    /// Stores `from`, the bytes of the file's stream from `stream_start`. Ranges may come in any order, each byte once.
+    pub(crate) fn unpack(&mut self, stream_start: u64, from: &[u8]) {
+        let stream = stream_start..stream_start + from.len() as u64;
+        let mut memory = Exclusive(self.memory.as_ref().expect(UNCHECKED));
+        let Form::Described(described) = &memory.0.form else {
+            return memory.piece(stream_start as usize, from.len()).copy_from_slice(from);
+        };
+        let Some(pattern) = &described.pattern else {
+            return described.layout.unpack(stream, from, &mut memory.region(), described.base);
+        };
+        let mut scratch = Vec::new();
+        for (span, part) in pattern.spans(stream, described.block_bytes(pattern)) {
+            let from = &from[shifted(&part, stream_start)];
+            if part == span.stored {
+                memory.unpack_numbers(described, pattern, &span, &mut scratch, from);
+            } else if let Some(number) = self.split.add(&span.stored, part.start, from) {
+                memory.unpack_numbers(described, pattern, &span, &mut scratch, &number[..len_of(&span.stored)]);
+            }
+        }
+    }
+
+    /// The place for this range of the file's stream, if memory holds it in one piece and as the file does.
+    #[inline]
+    pub(crate) fn as_bytes_mut(&mut self, stream: Range<u64>) -> Option<&mut [u8]> {
+        let memory = self.memory.as_ref().ok()?;
+        let start = memory.pointer_to(memory.verbatim_at(&stream)?, len_of(&stream));
+        // SAFETY: these are named bytes, which belong to the sink, and `self` stays borrowed.
+        Some(unsafe { std::slice::from_raw_parts_mut(start, len_of(&stream)) })
+    }
+
+    /// Ends a read that delivered the first `stream_bytes_read` bytes: fills the duplicate slots of an index map.
+    pub(crate) fn finish(&mut self, stream_bytes_read: u64) {
+        let (Some((map, element)), Ok(memory)) = (&self.duplicates, &self.memory) else { return };
+        let Form::Described(described) = &memory.form else { return };
+        let native_bytes = match &described.pattern {
+            Some(pattern) => pattern.native_bytes_before(stream_bytes_read),
+            None => stream_bytes_read,
+        };
+        let Some(complete) = native_bytes.checked_div(element.size()) else { return };
+        let slot_bytes = element.extent() as usize;
+        let address = |slot: i64| memory.pointer_to(slot as usize * slot_bytes, slot_bytes);
+        for duplicate in map.duplicates().iter().take_while(|duplicate| duplicate.position <= complete) {
+            let (read, copy) = (address(map.slot_at(duplicate.position)), address(duplicate.slot));
+            if duplicate.position < complete {
+                // SAFETY: these are two different elements of the slice that the sink borrows.
+                unsafe { read.copy_to_nonoverlapping(copy, slot_bytes) };
+                continue;
+            }
+            // The file ends in this element.
+            let layout = Layout::new(element, 1, 0).expect("one element cannot overflow");
+            let mut part = vec![0; (native_bytes % element.size()) as usize];
+            // SAFETY: as above, and the element's datatype names only plain bytes.
+            let (read, mut copy) =
+                unsafe { (Region::from_raw(read, slot_bytes), RegionMut::from_raw(copy, slot_bytes)) };
+            layout.pack(0..part.len() as u64, read, 0, &mut part);
+            layout.unpack(0..part.len() as u64, &part, &mut copy, 0);
+        }
+    }
+}
+
+/// The memory of a sink that is mutably borrowed.
+struct Exclusive<'a>(&'a Memory);
+
+impl Exclusive<'_> {
+    fn unpack_numbers(
+        &mut self,
+        described: &Described,
+        pattern: &Pattern,
+        span: &Span,
+        scratch: &mut Vec<u8>,
+        from: &[u8],
+    ) {
+        let direct = described.for_each_direct_piece(pattern, span, |at, piece| {
+            let from = &from[shifted(&piece.stored, span.stored.start)];
+            pattern.convert(Direction::ToMemory, piece, from, self.piece(at, len_of(&piece.native)));
+        });
+        if !direct {
+            scratch.resize(len_of(&span.native), 0);
+            pattern.convert(Direction::ToMemory, span, from, scratch);
+            described.layout.unpack(span.native.clone(), scratch, &mut self.region(), described.base);
+        }
+    }
+
+    fn region(&mut self) -> RegionMut<'_> {
+        // SAFETY: the region is used with the sink's own layout, whose bytes `Sink::new` was promised.
+        unsafe { RegionMut::from_raw(self.0.start, self.0.len_bytes) }
+    }
+
+    /// Bytes that the layout names, `at` bytes into the memory.
+    #[inline]
+    fn piece(&mut self, at: usize, len: usize) -> &mut [u8] {
+        // SAFETY: every caller passes named bytes, which belong to the sink, and `self` stays borrowed.
+        unsafe { std::slice::from_raw_parts_mut(self.0.pointer_to(at, len), len) }
+    }
+}
+
+impl Memory {
+    /// The address of `len` bytes, `at` bytes in. It is never null, as even an empty slice requires.
+    #[inline]
+    fn pointer_to(&self, at: usize, len: usize) -> *mut u8 {
+        if len == 0 {
+            return std::ptr::dangling_mut();
+        }
+        assert!(at <= self.len_bytes && len <= self.len_bytes - at, "the range lies outside the buffer");
+        self.start.wrapping_add(at)
+    }
+
+    /// How far into the memory this range lies, if it is one unconverted piece.
+    #[inline]
+    fn verbatim_at(&self, stream: &Range<u64>) -> Option<usize> {
+        match &self.form {
+            Form::Dense(_) => Some(stream.start as usize),
+            _ if stream.is_empty() => Some(0),
+            Form::Described(described) if described.pattern.is_none() => described.contiguous_at(stream),
+            Form::Described(_) => None,
+        }
+    }
+}
+
+impl Described {
+    fn contiguous_at(&self, native: &Range<u64>) -> Option<usize> {
+        self.layout.contiguous_at(native.clone()).map(|offset| offset.wrapping_sub(self.base) as usize)
+    }
+
+    fn has_long_pieces(&self) -> bool {
+        self.layout.size() / self.layout.pieces().max(1) >= MIN_DIRECT_PIECE_BYTES
+    }
+
+    fn block_bytes(&self, pattern: &Pattern) -> u64 {
+        if pattern.is_uniform() && self.has_long_pieces() { u64::MAX } else { BLOCK_BYTES }
+    }
+
+    /// If converting straight from or to memory pays, calls `convert` for each piece of `span` with its place there.
+    fn for_each_direct_piece(&self, pattern: &Pattern, span: &Span, mut convert: impl FnMut(usize, &Span)) -> bool {
+        if let Some(at) = self.contiguous_at(&span.native) {
+            convert(at, span);
+            return true;
+        }
+        if !(pattern.is_uniform() && self.has_long_pieces()) {
+            return false;
+        }
+        let (mut native, mut stored) = (span.native.start, span.stored.start);
+        self.layout.for_each_run(span.native.clone(), |run| {
+            let stored_len = pattern.stored_bytes_of(run.len);
+            for piece in 0..run.count as i64 {
+                let at = (run.offset + piece * run.stride).wrapping_sub(self.base) as usize;
+                convert(at, &Span { native: native..native + run.len, stored: stored..stored + stored_len });
+                (native, stored) = (native + run.len, stored + stored_len);
+            }
+        });
+        true
+    }
+}
+
+fn len_of(range: &Range<u64>) -> usize {
+    (range.end - range.start) as usize
+}
+
+/// `range` as indices into a slice that starts at `start`.
+fn shifted(range: &Range<u64>, start: u64) -> Range<usize> {
+    (range.start - start) as usize..(range.end - start) as usize
+}
