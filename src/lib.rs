@@ -19,6 +19,7 @@ pub use comm::{Block, Communicator, Grid, run, threads};
 pub use fcoll_strategies as strategies;
 
 mod hints;
+pub use hints::{HintEntry, HintSource, Hints, ResolvedHints, format_size, parse_size, read_text};
 
 mod engine;
 

@@ -1,0 +1,212 @@
+//! Which hints exist, how they are spelt, and which values they take.
+
+use std::fmt;
+
+use super::size::{format_size, parse_size};
+use crate::storage::Backend;
+use crate::strategies::{PRIORITY, Parameter, Registry, Unit};
+
+/// Other names for parameters: ROMIO's, and the command's.
+const ALIASES: [(&str, &str); 3] =
+    [("cb_nodes", "num_io_procs"), ("aggregators", "num_io_procs"), ("striping_unit", "stripe_size")];
+
+const BACKENDS: [(&str, Backend); 4] = [
+    ("auto", Backend::Auto),
+    ("io_uring", Backend::IoUring),
+    ("pwritev", Backend::Pwritev),
+    ("tokio_uring", Backend::TokioUring),
+];
+
+pub(super) const DEFAULT_QUEUE_DEPTH: u64 = 8;
+pub(super) const DEFAULT_SMALL_CALL_BYTES: u64 = 128 << 10;
+
+pub(super) const QUEUE_DEPTH: Parameter = Parameter {
+    name: "queue_depth",
+    unit: Unit::Count,
+    default: Some(DEFAULT_QUEUE_DEPTH),
+    allowed: 1..=1024,
+    help: "the most transfers that one rank has in flight",
+};
+
+pub(super) const SMALL_CALL_SIZE: Parameter = Parameter {
+    name: "small_call_size",
+    unit: Unit::Bytes,
+    default: Some(DEFAULT_SMALL_CALL_BYTES),
+    allowed: 0..=4 << 20,
+    help: "a write of at most this much in all goes straight to one writer, unless a strategy is named",
+};
+
+/// One hint.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Key<'a> {
+    Strategy,
+    Backend,
+    Direct,
+    Mapping,
+    QueueDepth,
+    SmallCallSize,
+    Parameter(&'static str, &'a Parameter),
+}
+
+impl<'a> Key<'a> {
+    pub(super) fn all(registry: &'a Registry) -> impl Iterator<Item = Self> {
+        let general =
+            [Self::Strategy, Self::Backend, Self::Direct, Self::Mapping, Self::QueueDepth, Self::SmallCallSize];
+        general.into_iter().chain(registry.iter().flat_map(|strategy| {
+            strategy.parameters().iter().map(|parameter| Self::Parameter(strategy.name(), parameter))
+        }))
+    }
+
+    /// The name without a strategy's.
+    fn short_name(self) -> &'static str {
+        match self {
+            Self::Strategy => "strategy",
+            Self::Backend => "backend",
+            Self::Direct => "direct",
+            Self::Mapping => "mapping",
+            Self::QueueDepth => QUEUE_DEPTH.name,
+            Self::SmallCallSize => SMALL_CALL_SIZE.name,
+            Self::Parameter(_, parameter) => parameter.name,
+        }
+    }
+
+    /// Whether the short name sets it. One priority for all strategies would mean nothing.
+    fn has_short_name(self) -> bool {
+        self.short_name() != PRIORITY.name
+    }
+
+    pub(super) fn help(self) -> &'static str {
+        match self {
+            Self::Strategy => "the strategy for collective calls; auto: the highest bidder",
+            Self::Backend => "io_uring, pwritev or tokio_uring; auto: io_uring where the kernel allows it",
+            Self::Direct => "bypass the page cache for large transfers; auto: on local block file systems",
+            Self::Mapping => "write around holes through a shared mapping, on local file systems",
+            Self::QueueDepth => QUEUE_DEPTH.help,
+            Self::SmallCallSize => SMALL_CALL_SIZE.help,
+            Self::Parameter(_, parameter) => parameter.help,
+        }
+    }
+}
+
+impl fmt::Display for Key<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Self::Parameter(strategy, _) = self {
+            write!(f, "{strategy}.")?;
+        }
+        f.write_str(self.short_name())
+    }
+}
+
+/// A key as typed, in one spelling: `ylib.stripe-size` and `YLIB_STRIPE_SIZE` are the same.
+pub(super) struct Name(String);
+
+impl Name {
+    pub(super) fn new(typed: &str) -> Self {
+        Self(normalise(typed))
+    }
+
+    /// The hints that it sets, each with whether it was singled out by its strategy's name.
+    pub(super) fn meanings<'a>(&self, registry: &'a Registry) -> impl Iterator<Item = (Key<'a>, bool)> {
+        Key::all(registry).filter_map(|key| {
+            let names_it = |name: &str| name == key.short_name() || ALIASES.contains(&(name, key.short_name()));
+            if key.has_short_name() && names_it(&self.0) {
+                return Some((key, false));
+            }
+            let Key::Parameter(strategy, _) = key else { return None };
+            names_it(self.0.strip_prefix(strategy)?.strip_prefix('_')?).then_some((key, true))
+        })
+    }
+
+    /// What to tell a user who typed this name, which means nothing.
+    pub(super) fn advice(&self, registry: &Registry) -> String {
+        if self.0 == PRIORITY.name {
+            return "say whose priority it is, as in `ylib.priority`".to_owned();
+        }
+        let mut names = Vec::new();
+        for key in Key::all(registry) {
+            let name = if key.has_short_name() { key.short_name().to_owned() } else { key.to_string() };
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        let others = ALIASES.iter().map(|(alias, _)| alias.to_string());
+        let spellings = names.iter().cloned().chain(others).chain(Key::all(registry).map(|key| key.to_string()));
+        match nearest(&self.0, spellings) {
+            Some(name) => format!("did you mean `{name}`?"),
+            None => format!("the hints are {}", names.join(", ")),
+        }
+    }
+}
+
+fn normalise(typed: &str) -> String {
+    typed.trim().to_ascii_lowercase().replace(['.', '-'], "_")
+}
+
+/// The candidate that `typed` is most likely a slip for, if any is close.
+fn nearest<S: AsRef<str>>(typed: &str, candidates: impl Iterator<Item = S>) -> Option<S> {
+    let distances = candidates.map(|name| (strsim::osa_distance(typed, &normalise(name.as_ref())), name));
+    let (distance, name) = distances.min_by_key(|(distance, _)| *distance)?;
+    (distance <= name.as_ref().len().div_ceil(3)).then_some(name)
+}
+
+/// Picks one of `choices` by name.
+fn parse_choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let typed = normalise(text);
+    let names = || choices.iter().map(|&(name, _)| name);
+    choices.iter().find(|(name, _)| *name == typed).map(|&(_, choice)| choice).ok_or_else(|| {
+        let advice = nearest(&typed, names()).map_or_else(
+            || format!("choose from {}", names().collect::<Vec<_>>().join(", ")),
+            |name| format!("did you mean `{name}`?"),
+        );
+        format!("there is no `{text}`; {advice}")
+    })
+}
+
+pub(super) fn parse_strategy(text: &str, registry: &Registry) -> Result<Option<&'static str>, String> {
+    let named = registry.iter().map(|strategy| (strategy.name(), Some(strategy.name())));
+    parse_choice(text, &[("auto", None)].into_iter().chain(named).collect::<Vec<_>>())
+}
+
+pub(super) fn parse_backend(text: &str) -> Result<Backend, String> {
+    parse_choice(text, &BACKENDS)
+}
+
+/// `None` is `auto`. `enable`, `disable` and `automatic` are ROMIO's words.
+pub(super) fn parse_switch(text: &str) -> Result<Option<bool>, String> {
+    match normalise(text).as_str() {
+        "true" | "on" | "yes" | "1" | "enable" => Ok(Some(true)),
+        "false" | "off" | "no" | "0" | "disable" => Ok(Some(false)),
+        "auto" | "automatic" => Ok(None),
+        _ => Err(format!("`{text}` is not true, false or auto")),
+    }
+}
+
+/// `None` is `auto`, which restores the default.
+pub(super) fn parse_number(text: &str, parameter: &Parameter) -> Result<Option<u64>, String> {
+    if normalise(text) == "auto" {
+        return Ok(None);
+    }
+    let show = |number: &u64| show_number(Some(*number), parameter.unit);
+    let (least, most) = (parameter.allowed.start(), parameter.allowed.end());
+    let number = match parameter.unit {
+        Unit::Bytes => Some(parse_size(text).map_err(|error| error.cause().to_owned())?),
+        Unit::Count => text.trim().parse().ok(),
+    };
+    match number {
+        Some(number) if parameter.allowed.contains(&number) => Ok(Some(number)),
+        Some(_) => Err(format!("`{text}` is impossible; it must be from {} to {}", show(least), show(most))),
+        None => Err(format!("`{text}` is not a whole number from {least} to {most}")),
+    }
+}
+
+pub(super) fn show_number(number: Option<u64>, unit: Unit) -> String {
+    match (number, unit) {
+        (None, _) => "auto".to_owned(),
+        (Some(count), Unit::Count) => count.to_string(),
+        (Some(bytes), Unit::Bytes) => format_size(bytes),
+    }
+}
+
+pub(super) fn show_backend(backend: Backend) -> &'static str {
+    BACKENDS.iter().find(|(_, known)| *known == backend).map_or("auto", |(name, _)| name)
+}
