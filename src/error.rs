@@ -83,6 +83,13 @@ impl Error {
         self
     }
 
+    /// Puts `prefix` before the cause.
+    #[must_use]
+    pub(crate) fn context(mut self, prefix: impl fmt::Display) -> Self {
+        self.0.cause = format!("{prefix}: {}", self.0.cause);
+        self
+    }
+
     /// The kind of failure.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

@@ -22,8 +22,10 @@ mod hints;
 pub use hints::{HintEntry, HintSource, Hints, ResolvedHints, format_size, parse_size, read_text};
 
 mod engine;
+pub use engine::{Report, Statistics, Visitor, WindowView};
 
 mod file;
+pub use file::{Batch, File, Independent, OpenOptions, Ordered, ReadBatch, Request, View, WriteBatch};
 
 pub mod formats;
 

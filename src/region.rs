@@ -54,6 +54,13 @@ impl RegionMut<'_> {
         Self { start, len_bytes, borrow: PhantomData }
     }
 
+    /// Copies `bytes` to the region from byte `at` on, which the caller's layout names.
+    pub(crate) fn copy_in(&mut self, at: usize, bytes: &[u8]) {
+        assert!(at <= self.len_bytes && bytes.len() <= self.len_bytes - at, "the copy leaves its region");
+        // SAFETY: the target is inside the region, and no reference to it is in use, so `bytes` lies elsewhere.
+        unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), self.start.add(at), bytes.len()) };
+    }
+
     pub(crate) fn start(&mut self) -> *mut u8 {
         self.start
     }

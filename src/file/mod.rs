@@ -1,1 +1,239 @@
-//! The file layer.
+//! An open file: views, blocking reads and writes, and its housekeeping. Everything here is a thin layer over batches.
+
+mod batch;
+mod handle;
+mod manage;
+mod nonblocking;
+mod open;
+mod ordered;
+mod request;
+mod view;
+mod worker;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use batch::Memory;
+pub use batch::{Batch, ReadBatch, WriteBatch};
+use handle::Handle;
+pub use handle::Independent;
+pub use open::OpenOptions;
+pub use ordered::Ordered;
+pub use request::Request;
+use request::Unclaimed;
+pub use view::View;
+use worker::Worker;
+
+use crate::Result;
+use crate::buffer::{Sink, Source};
+use crate::comm::Communicator;
+use crate::datatype::Datatype;
+use crate::engine::{Report, Setup, Statistics, settle};
+use crate::hints::ResolvedHints;
+use crate::storage::{Storage, StorageFile};
+
+/// One rank's handle on a file that all ranks of a communicator opened together.
+///
+/// Calls that end in `_all`, and those marked *collective*, are made by every rank in the same order. They return the
+/// same error on every rank, and a bad argument on any rank leaves the file untouched. Where ranks overlap in one
+/// write, the highest rank wins. Other processes can read the bytes once a write returns, and they survive a power cut
+/// once [`sync`](Self::sync) returns.
+///
+/// Positions count bytes of the current [view](Self::set_view).
+///
+/// ```
+/// use fcoll::{Datatype, File, Grid};
+/// # let directory = tempfile::tempdir()?;
+/// # let path = directory.path().join("field.dat");
+/// fcoll::threads::run(4, |comm| {
+///     let block = Grid::balanced(comm.size(), 2).block(comm.rank(), &[64, 64]);
+///     let field = vec![comm.rank() as f64; 32 * 32];
+///     let mut file = File::create(&comm, &path)?;
+///     file.set_view(0, &Datatype::of::<f64>().subarray(&[64, 64], &block.shape, &block.start)?)?;
+///     file.write_all(&field)?;
+///     file.close()
+/// })?;
+/// assert_eq!(std::fs::metadata(&path)?.len(), 64 * 64 * 8);
+/// # Ok::<(), fcoll::Error>(())
+/// ```
+pub struct File {
+    /// First, so that dropping the file finishes the outstanding requests before anything else goes.
+    worker: Option<Worker>,
+    collective: Handle,
+    independent: Independent,
+    comm: Communicator,
+    view: View,
+    position: u64,
+    atomic: bool,
+    /// Ranks on one node share its page cache, so one of them syncs a local file for all.
+    syncs_for_node: bool,
+    /// On rank 0, until the first sync: the directory that may have gained this file.
+    unsynced_directory: Option<(Arc<dyn Storage>, PathBuf)>,
+    unclaimed: Arc<Unclaimed>,
+}
+
+impl File {
+    /// Opens `path` for reading and writing, creating it or **emptying** it. Collective.
+    pub fn create(comm: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().read(true).write(true).create(true).truncate(true).open(comm, path)
+    }
+
+    /// Opens the existing file `path` for reading only. Collective.
+    pub fn open(comm: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().read(true).open(comm, path)
+    }
+
+    /// Options with everything off: for hints, or to write to a file without emptying it.
+    pub fn options() -> OpenOptions {
+        OpenOptions::default()
+    }
+
+    /// Shows this rank the bytes that `file_type` names, tiled from `offset_bytes` on, and rewinds its pointer.
+    /// Collective, and as cheap as a barrier whatever the type.
+    ///
+    /// # Errors
+    /// If any rank's view fails [`View::check`]. The old views then stay.
+    pub fn set_view(&mut self, offset_bytes: u64, file_type: &Datatype) -> Result<()> {
+        let view = View::new(offset_bytes, file_type);
+        self.finish_requests();
+        settle(&self.comm, "set_view", view.check().map_err(|error| self.setup().own(error)), || Ok(()))?;
+        (self.view, self.position) = (view, 0);
+        Ok(())
+    }
+
+    /// This rank's view; at first, the whole file.
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    /// This rank's pointer.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Moves this rank's pointer.
+    pub fn seek(&mut self, position: u64) {
+        self.position = position;
+    }
+
+    /// Writes `data` at the pointer, and advances it.
+    pub fn write_all<'a>(&mut self, data: impl Into<Source<'a>>) -> Result<Report> {
+        self.write_at_all(self.position, data).inspect(|report| self.position += report.bytes)
+    }
+
+    /// Writes `data` at `position`.
+    pub fn write_at_all<'a>(&mut self, position: u64, data: impl Into<Source<'a>>) -> Result<Report> {
+        self.write_batch_all(Batch::single(&self.view, position, data))
+    }
+
+    /// Writes every rank's batch. The view and the pointer play no part.
+    pub fn write_batch_all(&mut self, batch: WriteBatch<'_>) -> Result<Report> {
+        self.run_collective(batch)
+    }
+
+    /// Reads into `data` from the pointer, and advances it by the bytes read. Past the end of the file, `data` is
+    /// left as it was.
+    pub fn read_all<'a>(&mut self, data: impl Into<Sink<'a>>) -> Result<Report> {
+        self.read_at_all(self.position, data).inspect(|report| self.position += report.bytes)
+    }
+
+    /// Reads into `data` from `position`.
+    pub fn read_at_all<'a>(&mut self, position: u64, data: impl Into<Sink<'a>>) -> Result<Report> {
+        self.read_batch_all(Batch::single(&self.view, position, data))
+    }
+
+    /// Reads every rank's batch. The view and the pointer play no part.
+    pub fn read_batch_all(&mut self, batch: ReadBatch<'_>) -> Result<Report> {
+        self.run_collective(batch)
+    }
+
+    /// [`write_all`](Self::write_all) by this rank alone. Independent calls do not wait for outstanding requests.
+    pub fn write<'a>(&mut self, data: impl Into<Source<'a>>) -> Result<Report> {
+        self.write_at(self.position, data).inspect(|report| self.position += report.bytes)
+    }
+
+    /// [`write_at_all`](Self::write_at_all) by this rank alone.
+    pub fn write_at<'a>(&mut self, position: u64, data: impl Into<Source<'a>>) -> Result<Report> {
+        self.write_batch(Batch::single(&self.view, position, data))
+    }
+
+    /// [`write_batch_all`](Self::write_batch_all) by this rank alone.
+    pub fn write_batch(&mut self, batch: WriteBatch<'_>) -> Result<Report> {
+        self.independent.write_batch(batch)
+    }
+
+    /// [`read_all`](Self::read_all) by this rank alone.
+    pub fn read<'a>(&mut self, data: impl Into<Sink<'a>>) -> Result<Report> {
+        self.read_at(self.position, data).inspect(|report| self.position += report.bytes)
+    }
+
+    /// [`read_at_all`](Self::read_at_all) by this rank alone.
+    pub fn read_at<'a>(&mut self, position: u64, data: impl Into<Sink<'a>>) -> Result<Report> {
+        self.read_batch(Batch::single(&self.view, position, data))
+    }
+
+    /// [`read_batch_all`](Self::read_batch_all) by this rank alone.
+    pub fn read_batch(&mut self, batch: ReadBatch<'_>) -> Result<Report> {
+        self.independent.read_batch(batch)
+    }
+
+    /// A handle through which other threads can make independent calls.
+    pub fn independent(&self) -> Independent {
+        self.independent.clone()
+    }
+
+    /// The path that was opened.
+    pub fn path(&self) -> &Path {
+        &self.setup().path
+    }
+
+    /// The hints in force.
+    pub fn hints(&self) -> &ResolvedHints {
+        &self.setup().hints
+    }
+
+    /// The file's own context, in which a layer above can agree on things between calls. It must not be used while
+    /// requests are outstanding.
+    pub fn communicator(&self) -> &Communicator {
+        &self.comm
+    }
+
+    /// This rank's totals, once its outstanding requests are done.
+    pub fn statistics(&self) -> Statistics {
+        self.finish_requests();
+        let (collective, independent) = (self.collective.engine(), self.independent.handle.engine());
+        let (mut first, mut second) = (collective.statistics(), independent.statistics());
+        if first.calls == 0 {
+            (first, second) = (second, first);
+        }
+        let mut totals = first.clone();
+        totals.add(second);
+        totals
+    }
+
+    pub(crate) fn storage_file(&self) -> &Arc<dyn StorageFile> {
+        &self.setup().file
+    }
+
+    fn setup(&self) -> &Setup {
+        &self.independent.setup
+    }
+
+    fn run_collective<'a, M: Memory<'a>>(&mut self, batch: Batch<'a, M>) -> Result<Report> {
+        self.finish_requests();
+        self.collective.run(batch)
+    }
+
+    /// Collective calls run in the order in which they were made.
+    fn finish_requests(&self) {
+        if let Some(worker) = &self.worker {
+            worker.wait_until_idle();
+        }
+    }
+}
+
+impl std::fmt::Debug for File {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("File").field("path", &self.path()).field("rank", &self.comm.rank()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,240 @@
+//! A rank's access to storage: which path a call takes, the buffers, and the transfers in flight.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::ranges;
+use super::statistics::{Meter, Path, Phase};
+use super::summary::Terms;
+use crate::hints::ResolvedHints;
+use crate::storage::{
+    self, AlignedBuffer, BufferPool, Direction, LARGEST_FOLIO_BYTES, Mapping, StorageFile, Transfer, Transfers,
+};
+use crate::{Error, Result, strategies};
+
+/// Below this, setting up direct I/O and waiting for the device cost more than the page cache's copy.
+const DIRECT_CALL_BYTES: u64 = 4 << 20;
+/// Pieces this long are worth a system call each, even if there are holes between them.
+pub(super) const LONG_PIECE_BYTES: u64 = 64 << 10;
+/// Write-back starts whenever this much has been written in sequence, so that `sync` finds little left.
+const WRITEBACK_BYTES: u64 = 1 << 20;
+
+/// How one call reaches the file.
+#[derive(Default)]
+pub(super) struct Access {
+    /// The alignment of direct transfers, if the call makes any.
+    pub(super) direct_alignment: Option<u64>,
+    /// Where writes may be direct: not in a folio that the call shares with a neighbour, who may be mapping it.
+    pub(super) direct_writes: Range<u64>,
+    /// Never together with direct transfers: a page fault reads its neighbourhood into one large page-cache folio,
+    /// and writing that back would undo a direct write that was in flight beside it.
+    pub(super) mapping: bool,
+    /// Whether the bytes add up to the range. Only a hint: an overlap can hide a hole.
+    pub(super) dense: bool,
+}
+
+pub(super) struct Device {
+    pub(super) file: Arc<dyn StorageFile>,
+    pub(super) meter: Meter,
+    pub(super) access: Access,
+    pub(super) mapping: Mapping,
+    /// This rank's first failure in the current call.
+    failure: Option<Error>,
+    /// Set once the call is known to have failed on some rank. From then on, ranks only drain.
+    pub(super) halted: bool,
+    transfers: Option<Transfers>,
+    queue_depth: usize,
+    /// The most transfers in flight during the current call.
+    pub(super) depth: usize,
+    pool: BufferPool,
+    written_in_sequence: Range<u64>,
+    /// What was dirtied through the mapping since the last sync.
+    pub(super) scattered: Range<u64>,
+}
+
+impl Device {
+    pub(super) fn new(file: Arc<dyn StorageFile>, queue_depth: usize) -> Self {
+        Self {
+            mapping: Mapping::new(file.clone()),
+            file,
+            meter: Meter::new(),
+            access: Access::default(),
+            failure: None,
+            halted: false,
+            transfers: None,
+            queue_depth,
+            depth: queue_depth,
+            pool: BufferPool::default(),
+            written_in_sequence: 0..0,
+            scattered: 0..0,
+        }
+    }
+
+    pub(super) fn set_queue_depth(&mut self, queue_depth: usize) {
+        (self.queue_depth, self.transfers) = (queue_depth, None);
+    }
+
+    /// Chooses the path of a call.
+    pub(super) fn begin(&mut self, terms: &Terms, hints: &ResolvedHints) {
+        let geometry = self.file.geometry();
+        let dense = terms.stored_bytes >= ranges::len(&terms.facts.range);
+        let short_pieces = !dense && terms.facts.bytes / terms.facts.pieces.max(1) < LONG_PIECE_BYTES;
+        let (direct, reason) = match hints.direct {
+            Some(false) => (false, "a hint turns direct I/O off"),
+            None if !geometry.direct_by_default => (false, "this file system is buffered by default"),
+            None if terms.stored_bytes < DIRECT_CALL_BYTES => (false, "the call is small"),
+            _ if geometry.direct_alignment.is_none() => (false, "the file system has no direct I/O"),
+            _ if short_pieces => (false, "the call has short pieces with holes between them"),
+            Some(true) => (true, "a hint turns direct I/O on"),
+            None if !dense && terms.facts.direction == strategies::Direction::Write => (false, "the call leaves holes"),
+            None => (true, "a large call on a local block device"),
+        };
+        let direct_alignment = geometry.direct_alignment.filter(|_| direct);
+        let (written, cell_bytes) =
+            (&terms.written_range, if hints.direct.is_some() { 1 } else { LARGEST_FOLIO_BYTES });
+        let direct_writes = ranges::aligned_inside(written, cell_bytes);
+        self.access = Access { direct_alignment, direct_writes, mapping: hints.mapping && !direct, dense };
+        self.meter.totals.direct_reason = reason.into();
+        self.depth = self.queue_depth;
+    }
+
+    /// Allocates what a large write will fill, so that direct writes run in parallel. One rank does it for all.
+    pub(super) fn reserve(&mut self, terms: &Terms) -> Result<()> {
+        let large = terms.stored_bytes >= DIRECT_CALL_BYTES && self.file.geometry().direct_by_default;
+        let written = &terms.written_range;
+        if !large {
+            return Ok(());
+        }
+        // Holes take no disk, but a file that grows window by window is three times slower to map.
+        let wanted = if self.access.dense { written.clone() } else { written.end - 1..written.end };
+        self.file.allocate(wanted).map_err(|error| Error::io("allocate space", &error).at_offset(written.start))?;
+        Ok(())
+    }
+
+    /// Waits for what is in flight, and returns this rank's verdict on the call.
+    pub(super) fn finish(&mut self) -> Result<()> {
+        while self.in_flight() > 0 {
+            if let Some((transfer, _)) = self.reap(Some(Duration::from_secs(1))) {
+                self.give_back(transfer.buffer);
+            }
+        }
+        self.halted = false;
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn fail(&mut self, error: Error) {
+        self.halted = true;
+        self.failure.get_or_insert(error);
+    }
+
+    pub(super) fn fail_io(&mut self, action: &str, offset: u64, error: &io::Error) {
+        self.fail(Error::io(action, error).at_offset(offset));
+    }
+
+    /// A buffer for `range`, and the file offset that its first byte stands for.
+    pub(super) fn buffer_for(&mut self, range: &Range<u64>) -> (AlignedBuffer, u64) {
+        let padded = self.padded(range);
+        (self.pool.take(ranges::len(&padded) as usize), padded.start)
+    }
+
+    /// `range`, widened to the alignment of direct transfers.
+    pub(super) fn padded(&self, range: &Range<u64>) -> Range<u64> {
+        let alignment = self.access.direct_alignment.unwrap_or(1);
+        range.start - range.start % alignment..range.end.next_multiple_of(alignment)
+    }
+
+    pub(super) fn give_back(&mut self, buffer: AlignedBuffer) {
+        self.pool.give(buffer);
+    }
+
+    pub(super) fn in_flight(&self) -> usize {
+        self.transfers.as_ref().map_or(0, Transfers::in_flight)
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.in_flight() < self.depth
+    }
+
+    /// Whether the call goes on and has a queue, which is set up on first use.
+    pub(super) fn can_submit(&mut self) -> bool {
+        if !self.halted && self.transfers.is_none() {
+            match Transfers::new(self.file.clone(), self.queue_depth) {
+                Ok(transfers) => {
+                    self.meter.totals.backend = transfers.backend().to_owned().into();
+                    self.transfers = Some(transfers);
+                }
+                Err(error) => self.fail(Error::io("set up asynchronous I/O", &error)),
+            }
+        }
+        !self.halted
+    }
+
+    /// Starts moving `range` to or from `buffer`, whose first byte stands for offset `base`.
+    pub(super) fn submit(
+        &mut self,
+        direction: Direction,
+        buffer: AlignedBuffer,
+        base: u64,
+        range: &Range<u64>,
+        token: u64,
+    ) {
+        let direct = self.access.direct_alignment.is_some();
+        let (offset, range) = (range.start, ranges::within(range, base));
+        self.meter.count_transfer(if direct { Path::Direct } else { Path::Buffered }, range.len());
+        let transfers = self.transfers.as_mut().expect("`can_submit` comes first");
+        transfers.submit(Transfer { direction, direct, buffer, range, offset, token });
+        self.meter.lap(Phase::Storage);
+    }
+
+    /// A finished transfer and the bytes that it moved. A failed one halts the call.
+    pub(super) fn reap(&mut self, wait: Option<Duration>) -> Option<(Transfer, usize)> {
+        let completion = self.transfers.as_mut()?.complete(wait);
+        if wait.is_some() {
+            self.meter.lap(Phase::Storage);
+        }
+        let (transfer, result) = completion?;
+        let moved_bytes = result.unwrap_or_else(|error| {
+            let action = if transfer.direction == Direction::Write { "write" } else { "read" };
+            self.fail_io(action, transfer.offset, &error);
+            0
+        });
+        Some((transfer, moved_bytes))
+    }
+
+    /// Writes through the page cache, at once.
+    pub(super) fn write(&mut self, bytes: &[u8], offset: u64) {
+        if self.halted || bytes.is_empty() {
+            return;
+        }
+        if let Err(error) = storage::write_all_at(&*self.file, bytes, offset) {
+            return self.fail_io("write", offset, &error);
+        }
+        self.meter.count_transfer(Path::Buffered, bytes.len());
+        let sequence = &mut self.written_in_sequence;
+        *sequence = if sequence.end == offset { sequence.start } else { offset }..offset + bytes.len() as u64;
+        if ranges::len(sequence) >= WRITEBACK_BYTES && self.file.geometry().direct_by_default {
+            self.file.start_writeback(std::mem::replace(sequence, sequence.end..sequence.end));
+        }
+    }
+
+    /// Reads through the page cache, at once. The range was inside the file when the call began.
+    pub(super) fn read(&mut self, bytes: &mut [u8], offset: u64) {
+        if self.halted {
+            return;
+        }
+        match storage::read_full_at(&*self.file, bytes, offset) {
+            Ok(read_bytes) => self.expect_read(offset + read_bytes as u64, offset + bytes.len() as u64),
+            Err(error) => self.fail_io("read", offset, &error),
+        }
+        self.meter.count_transfer(Path::Buffered, bytes.len());
+    }
+
+    pub(super) fn expect_read(&mut self, reached: u64, wanted: u64) {
+        if reached < wanted {
+            let error = io::Error::new(io::ErrorKind::UnexpectedEof, "the file shrank during the call");
+            self.fail_io("read", reached, &error);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! What differs between a write and a read, behind one trait, so that one engine runs both.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::device::Device;
+use super::part::{Part, Share};
+use super::regions::Regions;
+use super::wire::Reply;
+use crate::Result;
+use crate::comm::Communicator;
+
+pub(super) const REQUESTS: u8 = 1;
+pub(super) const REPLIES: u8 = 2;
+
+/// The staging buffer between two scattered layouts stays in the second-level cache.
+pub(super) const STAGING_BYTES: usize = 256 << 10;
+
+/// Whose shares of a window these are.
+#[derive(Clone, Copy)]
+pub(super) enum Origin {
+    /// The aggregator's own, which need no message.
+    Own,
+    /// Another rank's, which waits for a reply that returns its credit.
+    Remote { rank: usize, credit_bytes: usize },
+    /// Another rank's, which came with the agreement and learn their verdict from it.
+    Carried,
+}
+
+/// An `Err` from these methods is a failure of communication, which ends the call at once. Failures of storage and
+/// of visitors go to [`Device::fail`], and the call drains.
+pub(super) trait Flow {
+    /// Whether the data travels with the request, or with the reply.
+    const SENDS_DATA: bool;
+
+    fn device(&mut self) -> &mut Device;
+    /// The first offset from `offset` on that lies in a declared region.
+    fn next_declared(&self, offset: u64) -> Option<u64>;
+
+    /// Copies this rank's `shares` into a request.
+    fn pack(&mut self, _shares: &[Share], _data: &mut [u8]) {}
+    /// Copies this rank's `shares` out of a reply.
+    fn unpack(&mut self, _shares: &[Share], _data: &[u8]) {}
+
+    /// Starts a window that `contributors` ranks touch. The device has room.
+    fn open(&mut self, window: Range<u64>, contributors: usize);
+    /// Adds one rank's shares to the open window. Ranks come in ascending order.
+    fn add(&mut self, origin: Origin, shares: Vec<Share>, data: &[u8]) -> Result<()>;
+    /// Hands the open window to storage.
+    fn close(&mut self) -> Result<()>;
+    /// Deals with one finished transfer, if there is one.
+    fn reap(&mut self, wait: Option<Duration>) -> Result<bool>;
+}
+
+/// Answers the request of `origin`, with `data_bytes` bytes that `pack` supplies.
+pub(super) fn reply(
+    comm: &Communicator,
+    device: &mut Device,
+    origin: Origin,
+    window: &Range<u64>,
+    data_bytes: usize,
+    pack: impl FnOnce(&mut [u8]),
+) -> Result<()> {
+    let Origin::Remote { rank, credit_bytes } = origin else { return Ok(()) };
+    let mut message = comm.lend(Reply::HEAD_BYTES + if device.halted { 0 } else { data_bytes })?;
+    let (head, data) = message.split_at_mut(Reply::HEAD_BYTES);
+    Reply { window: window.clone(), credit_bytes, halted: device.halted }.encode(head);
+    if !device.halted {
+        pack(data);
+    }
+    device.meter.count_message(message.len());
+    comm.send(rank, REPLIES, message)
+}
+
+/// Moves this rank's own bytes within `range`, in aligned windows, without any exchange.
+pub(super) fn run_alone(flow: &mut impl Flow, part: &Part<'_>, range: &Range<u64>, window_bytes: u64) -> Result<()> {
+    const PATIENCE: Option<Duration> = Some(Duration::from_secs(1));
+    let mut offset = range.start;
+    while offset < range.end && !flow.device().halted {
+        let touched = part.next_touched(offset).into_iter().chain(flow.next_declared(offset)).min();
+        let Some(touched) = touched.filter(|&touched| touched < range.end) else { break };
+        let start = touched - touched % window_bytes;
+        let window = start.max(range.start)..(start + window_bytes).min(range.end);
+        while flow.reap(None)? {}
+        while !flow.device().has_room() {
+            flow.reap(PATIENCE)?;
+        }
+        offset = window.end;
+        let shares = part.shares(&window);
+        flow.open(window, 1);
+        flow.add(Origin::Own, shares, &[])?;
+        flow.close()?;
+    }
+    while flow.device().in_flight() > 0 {
+        flow.reap(PATIENCE)?;
+    }
+    Ok(())
+}
+
+/// `stream` in stretches of at most `chunk_bytes`.
+pub(super) fn chunks(stream: &Range<u64>, chunk_bytes: usize) -> impl Iterator<Item = Range<u64>> + use<> {
+    let end = stream.end;
+    stream.clone().step_by(chunk_bytes).map(move |start| start..end.min(start + chunk_bytes as u64))
+}
+
+/// Each share, with the place of its bytes in a message's data.
+pub(super) fn laid_out(shares: &[Share]) -> impl Iterator<Item = (&Share, Range<usize>)> {
+    shares.iter().scan(0, |end, share| {
+        let start = std::mem::replace(end, *end + share.len_bytes());
+        Some((share, start..*end))
+    })
+}
+
+/// Memory that calls reuse.
+#[derive(Default)]
+pub(super) struct Scratch {
+    pub(super) coverage: super::coverage::Coverage,
+    pub(super) staging: Staging,
+}
+
+#[derive(Default)]
+pub(super) struct Staging(Vec<u8>);
+
+impl Staging {
+    pub(super) fn for_stream(&mut self, stream: &Range<u64>) -> &mut [u8] {
+        let len_bytes = (stream.end - stream.start) as usize;
+        if self.0.len() < len_bytes {
+            self.0.resize(len_bytes, 0);
+        }
+        &mut self.0[..len_bytes]
+    }
+}
+
+/// What a flow borrows from its engine for one call.
+pub(super) struct Context<'a, 'r> {
+    pub(super) comm: &'a Communicator,
+    pub(super) device: &'a mut Device,
+    pub(super) scratch: &'a mut Scratch,
+    pub(super) regions: &'a mut Regions<'r>,
+    /// A power of two that divides every offset and length in the call.
+    pub(super) granule: u64,
+}

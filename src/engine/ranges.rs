@@ -1,0 +1,44 @@
+//! Arithmetic on byte ranges of the file.
+
+use std::ops::Range;
+
+pub(super) fn len(range: &Range<u64>) -> u64 {
+    range.end.saturating_sub(range.start)
+}
+
+/// The bytes in both ranges; empty, and never backward, if there are none.
+pub(super) fn intersection(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
+    let start = a.start.max(b.start);
+    start..a.end.min(b.end).max(start)
+}
+
+/// The shortest range that holds the bytes of both.
+pub(super) fn hull(a: Range<u64>, b: Range<u64>) -> Range<u64> {
+    match (a.is_empty(), b.is_empty()) {
+        (_, true) => a,
+        (true, _) => b,
+        _ => a.start.min(b.start)..a.end.max(b.end),
+    }
+}
+
+/// Where `range` lies in a buffer whose first byte stands for offset `base`.
+pub(super) fn within(range: &Range<u64>, base: u64) -> Range<usize> {
+    (range.start - base) as usize..(range.end - base) as usize
+}
+
+/// Joins ranges, sorted by start, that are at most `gap_bytes` apart.
+pub(super) fn joined(ranges: impl Iterator<Item = Range<u64>>, gap_bytes: u64) -> impl Iterator<Item = Range<u64>> {
+    let mut ranges = ranges.peekable();
+    std::iter::from_fn(move || {
+        let mut range = ranges.next()?;
+        while let Some(next) = ranges.next_if(|next| next.start.saturating_sub(range.end) <= gap_bytes) {
+            range.end = range.end.max(next.end);
+        }
+        Some(range)
+    })
+}
+
+/// The whole cells of `cell_bytes` in `range`; backward if there are none.
+pub(super) fn aligned_inside(range: &Range<u64>, cell_bytes: u64) -> Range<u64> {
+    range.start.next_multiple_of(cell_bytes)..range.end - range.end % cell_bytes
+}

@@ -1,0 +1,135 @@
+//! What a rank did, and where its time went.
+
+use std::borrow::Cow;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+/// The outcome of one read or write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// The bytes of the file that this rank wrote or read. A read that meets the end of the file reports fewer
+    /// than were asked for.
+    pub bytes: u64,
+    /// The strategy that planned the call, `"small_call"` for a write that travelled with the agreement, or
+    /// `"independent"`.
+    pub strategy: &'static str,
+}
+
+/// One rank's totals since it opened the file.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Reads and writes, collective or not.
+    pub calls: u64,
+    /// Time spent agreeing, planning and connecting. It includes waiting for late ranks.
+    pub plan: Duration,
+    /// Time spent copying between the caller's buffers, messages and windows, and in visitors.
+    pub pack: Duration,
+    /// Time spent sending, and waiting for other ranks' messages and verdicts.
+    pub exchange: Duration,
+    /// Time spent writing or reading storage, or waiting for it.
+    pub write: Duration,
+    /// Time spent in `sync`.
+    pub sync: Duration,
+    /// Messages to and from aggregators that this rank sent; those of the agreements are not counted.
+    pub messages_sent: u64,
+    /// The bytes of those messages.
+    pub bytes_sent: u64,
+    /// The part of them that described layouts.
+    pub layout_bytes_sent: u64,
+    /// How many times a layout, or a slice of one, was sent.
+    pub layouts_sent: u64,
+    /// Bytes that this rank moved to or from storage.
+    pub bytes_stored: u64,
+    /// Element `i` counts the storage transfers of `2^i` to `2^(i+1) - 1` bytes.
+    pub transfer_sizes: [u64; 32],
+    /// The stored bytes that bypassed the page cache.
+    pub direct_bytes: u64,
+    /// The stored bytes that went through the page cache by system calls.
+    pub buffered_bytes: u64,
+    /// The stored bytes that were scattered into a mapping of the file.
+    pub mapped_bytes: u64,
+    /// How many ranks accessed storage in the latest call.
+    pub aggregators: usize,
+    /// The [`Report::strategy`] of the latest call.
+    pub strategy: Cow<'static, str>,
+    /// The back end of asynchronous transfers, and why if it is a fallback; `"synchronous"` if none were needed.
+    pub backend: Cow<'static, str>,
+    /// Why the latest call did or did not bypass the page cache.
+    pub direct_reason: Cow<'static, str>,
+}
+
+impl Statistics {
+    /// Adds the totals of `other`, keeping this one's description of the latest call.
+    pub(crate) fn add(&mut self, other: &Self) {
+        macro_rules! add {
+            ($($field:ident)*) => { $(self.$field += other.$field;)* };
+        }
+        add!(calls plan pack exchange write sync messages_sent bytes_sent layout_bytes_sent layouts_sent);
+        add!(bytes_stored direct_bytes buffered_bytes mapped_bytes);
+        self.transfer_sizes.iter_mut().zip(other.transfer_sizes).for_each(|(count, more)| *count += more);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Phase {
+    Plan,
+    Pack,
+    Exchange,
+    Storage,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Path {
+    Direct,
+    Buffered,
+    Mapped,
+}
+
+/// Keeps the totals. Every moment of a call belongs to exactly one phase.
+pub(super) struct Meter {
+    pub(super) totals: Statistics,
+    lap_start: Instant,
+}
+
+impl Meter {
+    pub(super) fn new() -> Self {
+        Self {
+            totals: Statistics { backend: "synchronous".into(), ..Statistics::default() },
+            lap_start: Instant::now(),
+        }
+    }
+
+    pub(super) fn start_call(&mut self) {
+        self.totals.calls += 1;
+        self.lap_start = Instant::now();
+    }
+
+    /// Books the time since the previous lap to `phase`.
+    pub(super) fn lap(&mut self, phase: Phase) {
+        let now = Instant::now();
+        *match phase {
+            Phase::Plan => &mut self.totals.plan,
+            Phase::Pack => &mut self.totals.pack,
+            Phase::Exchange => &mut self.totals.exchange,
+            Phase::Storage => &mut self.totals.write,
+        } += now - std::mem::replace(&mut self.lap_start, now);
+    }
+
+    pub(super) fn count_message(&mut self, len_bytes: usize) {
+        self.totals.messages_sent += 1;
+        self.totals.bytes_sent += len_bytes as u64;
+    }
+
+    pub(super) fn count_transfer(&mut self, path: Path, len_bytes: usize) {
+        self.totals.bytes_stored += len_bytes as u64;
+        self.totals.transfer_sizes[len_bytes.max(1).ilog2().min(31) as usize] += 1;
+        *match path {
+            Path::Direct => &mut self.totals.direct_bytes,
+            Path::Buffered => &mut self.totals.buffered_bytes,
+            Path::Mapped => &mut self.totals.mapped_bytes,
+        } += len_bytes as u64;
+    }
+}

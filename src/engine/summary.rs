@@ -1,0 +1,113 @@
+//! What ranks tell each other before a call. Summaries combine in rank order into the facts of the whole call.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::part::Entry;
+use super::ranges;
+use super::regions::Regions;
+use crate::strategies::{Direction, Facts};
+use crate::{Error, ErrorKind, Result};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Summary {
+    range: Range<u64>,
+    bytes: u64,
+    pieces: u64,
+    active_ranks: usize,
+    largest_rank_bytes: u64,
+    disjoint: bool,
+    /// The OR of all granules, whose lowest bit divides every offset and length.
+    granules: u64,
+    regions_digest: Option<u64>,
+    first_rank: usize,
+    /// The data of a small write with its layouts, while all ranks so far have sent theirs.
+    pub(super) carried: Option<ByteBuf>,
+}
+
+impl Summary {
+    pub(super) fn new(rank: usize, entries: &[Entry], regions: &Regions<'_>) -> Self {
+        let (mut range, mut bytes, mut pieces, mut granules) = (0..0, 0u64, 0u64, 0);
+        for entry in entries.iter().filter(|entry| entry.layout.size() > 0) {
+            range = ranges::hull(range, entry.bounds());
+            bytes = bytes.saturating_add(entry.layout.size());
+            pieces = pieces.saturating_add(entry.layout.pieces());
+            granules |= entry.layout.granule();
+        }
+        Self {
+            range,
+            bytes,
+            pieces,
+            active_ranks: usize::from(bytes > 0),
+            largest_rank_bytes: bytes,
+            disjoint: true,
+            granules,
+            regions_digest: regions.digest(),
+            first_rank: rank,
+            carried: None,
+        }
+    }
+
+    /// Whether the call, as far as it is known, may travel with the agreement.
+    pub(super) fn is_small(&self, limit_bytes: u64) -> bool {
+        self.bytes <= limit_bytes && ranges::len(&self.range) <= super::WINDOW_BYTES && self.regions_digest.is_none()
+    }
+
+    /// Adds the summary of the ranks just above this one's.
+    pub(super) fn combine(mut self, higher: Self, small_call_bytes: u64) -> Result<Self> {
+        if self.regions_digest != higher.regions_digest {
+            let (a, b) = (self.first_rank, higher.first_rank);
+            let cause = format!("ranks {a} and {b} declare different fills or visited regions");
+            return Err(Error::new(ErrorKind::Mismatch, cause));
+        }
+        self.disjoint &= higher.disjoint && ranges::intersection(&self.range, &higher.range).is_empty();
+        self.range = ranges::hull(self.range, higher.range);
+        self.bytes = self.bytes.saturating_add(higher.bytes);
+        self.pieces = self.pieces.saturating_add(higher.pieces);
+        self.active_ranks += higher.active_ranks;
+        self.largest_rank_bytes = self.largest_rank_bytes.max(higher.largest_rank_bytes);
+        self.granules |= higher.granules;
+        let both = self.carried.take().zip(higher.carried).filter(|_| self.is_small(small_call_bytes));
+        self.carried = both.map(|(mut carried, more)| {
+            carried.extend_from_slice(&more);
+            carried
+        });
+        Ok(self)
+    }
+
+    pub(super) fn into_terms(self, direction: Direction, regions: &Regions<'_>) -> Terms {
+        let filled_bytes: u64 = regions.fills.iter().map(|fill| ranges::len(&fill.range)).sum();
+        let declared_bytes = filled_bytes.max(match direction {
+            Direction::Write => 0,
+            Direction::Read => regions.visited.iter().map(ranges::len).sum(),
+        });
+        let granules = regions.ranges().fold(self.granules, |bits, range| bits | range.start | range.end);
+        let written_range = regions.fills.iter().map(|fill| fill.range.clone()).fold(self.range, ranges::hull);
+        let facts = Facts {
+            direction,
+            range: regions.visited.iter().cloned().fold(written_range.clone(), ranges::hull),
+            bytes: self.bytes,
+            pieces: self.pieces,
+            active_ranks: self.active_ranks,
+            largest_rank_bytes: self.largest_rank_bytes,
+            disjoint: self.disjoint,
+            block_bytes: regions.block_bytes(),
+        };
+        let granule = 1 << granules.trailing_zeros().min(12);
+        Terms { facts, granule, stored_bytes: self.bytes.max(declared_bytes), written_range }
+    }
+}
+
+/// What every rank knows about a call once all have agreed.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Terms {
+    pub(super) facts: Facts,
+    /// A power of two that divides every offset and length.
+    pub(super) granule: u64,
+    /// About how much goes to or comes from storage: the ranks' bytes, or the declared regions if they are larger.
+    pub(super) stored_bytes: u64,
+    /// The range without the visitor's regions, which can reach past the last byte written; the file must not.
+    pub(super) written_range: Range<u64>,
+}

@@ -1,0 +1,226 @@
+//! The steps of one read or write, from the agreement to the verdict.
+
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+
+use serde::{Deserialize, Serialize};
+
+use super::flow::{self, Context, Flow};
+use super::part::{Entry, Part};
+use super::reader::Reader;
+use super::regions::Regions;
+use super::schedule::Schedule;
+use super::statistics::{Phase, Report};
+use super::summary::{Summary, Terms};
+use super::writer::Writer;
+use super::{Engine, WINDOW_BYTES, carried, exchange, overlapping, ranges};
+use crate::buffer::{Sink, Source};
+use crate::strategies::{Direction, Plan};
+use crate::{Error, ErrorKind, Result};
+
+/// One rank's arguments to a read or write. `M` is the memory side of an entry.
+pub(crate) struct Call<'a, M> {
+    pub(crate) entries: Vec<Entry>,
+    /// One for each entry.
+    pub(crate) memory: Vec<M>,
+    pub(crate) regions: Regions<'a>,
+    /// The first thing wrong with the arguments. It becomes the verdict on every rank.
+    pub(crate) error: Option<Error>,
+}
+
+/// What rank 0 answers once it has every rank's summary.
+#[derive(Serialize, Deserialize)]
+enum Decision {
+    /// The call moved nothing, or travelled with the agreement and is written.
+    Finished,
+    Proceed(Terms),
+}
+
+/// The strategy's name, and its plan unless every rank moves its own bytes.
+type Choice = (&'static str, Option<Box<dyn Plan>>);
+
+const SMALL_CALL: &str = "small_call";
+const INDEPENDENT: &str = "independent";
+
+impl Engine {
+    pub(crate) fn write<'a>(&mut self, call: Call<'a, Source<'a>>) -> Result<Report> {
+        let Call { entries, memory: sources, mut regions, error } = call;
+        self.guarded(|engine, locked| {
+            let part = Part::new(&entries);
+            let mut summary = engine.summarise(&entries, &mut regions, error);
+            let bytes = entries.iter().fold(0u64, |sum, entry| sum.saturating_add(entry.layout.size()));
+            if let Ok(summary) = &mut summary
+                && engine.carries_small_calls()
+                && summary.is_small(engine.setup.hints.small_call_bytes)
+            {
+                summary.carried = Some(carried::pack(&part, &sources, &mut engine.device.meter.totals));
+            }
+            let decision = engine.agree("write", summary, |engine, mut summary| {
+                let carried = summary.carried.take();
+                let terms = summary.into_terms(Direction::Write, &regions);
+                engine.lock(&terms.facts.range, true, locked)?;
+                engine.device.begin(&terms, &engine.setup.hints);
+                let Some(requests) = carried else {
+                    engine.choose(&terms)?;
+                    engine.device.reserve(&terms)?;
+                    return Ok(Decision::Proceed(terms));
+                };
+                engine.device.meter.lap(Phase::Plan);
+                if !requests.is_empty() {
+                    let mut writer = Writer::new(engine.context(&mut regions, &terms), &[]);
+                    carried::store(&mut writer, &requests, terms.facts.range, terms.facts.active_ranks)?;
+                }
+                engine.device.finish().map(|()| Decision::Finished)
+            })?;
+            let Decision::Proceed(terms) = decision else { return Ok(engine.report(bytes, SMALL_CALL, 1)) };
+            let choice = engine.choose(&terms)?;
+            engine.device.begin(&terms, &engine.setup.hints);
+            let context = engine.context(&mut regions, &terms);
+            let outcome = run(context.comm, &choice, &terms, &part, bytes, &mut Writer::new(context, &sources));
+            engine.conclude(outcome, bytes, &choice, &terms)
+        })
+    }
+
+    pub(crate) fn read<'a>(&mut self, call: Call<'a, Sink<'a>>) -> Result<Report> {
+        let Call { entries, memory: mut sinks, mut regions, error } = call;
+        self.guarded(|engine, locked| {
+            let summary = engine.summarise(&entries, &mut regions, error);
+            let terms: Terms = engine.agree("read", summary, |engine, summary| {
+                let mut terms = summary.into_terms(Direction::Read, &regions);
+                engine.lock(&terms.facts.range, false, locked)?;
+                let file_bytes = engine.setup.file.size().map_err(|error| Error::io("get the size", &error))?;
+                terms.facts.range = ranges::intersection(&terms.facts.range, &(0..file_bytes));
+                terms.stored_bytes = terms.stored_bytes.min(ranges::len(&terms.facts.range));
+                Ok(terms)
+            })?;
+            let choice = engine.choose(&terms)?;
+            engine.device.begin(&terms, &engine.setup.hints);
+            let (part, range) = (Part::new(&entries), &terms.facts.range);
+            let context = engine.context(&mut regions, &terms);
+            let own_bytes = part.bytes_before(range.end);
+            let outcome = run(context.comm, &choice, &terms, &part, own_bytes, &mut Reader::new(context, &mut sinks));
+            let mut bytes = 0;
+            for (entry, sink) in entries.iter().zip(&mut sinks) {
+                let read_bytes = match entry.ascends() {
+                    _ if outcome.is_err() || engine.device.halted || range.is_empty() => 0,
+                    true => entry.layout.stream_before(range.end),
+                    false => overlapping::read(&mut engine.device, &entry.layout, sink, range.end),
+                };
+                sink.finish(read_bytes);
+                bytes += read_bytes;
+            }
+            engine.conclude(outcome, bytes, &choice, &terms)
+        })
+    }
+
+    /// Runs a call, releases its lock however it ends, and makes a panic in it an error on the other ranks.
+    fn guarded(&mut self, call: impl FnOnce(&mut Self, &mut Option<Range<u64>>) -> Result<Report>) -> Result<Report> {
+        self.device.meter.start_call();
+        let mut locked = None;
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| call(self, &mut locked)));
+        let unlocked = locked.map_or(Ok(()), |range| self.setup.file.unlock_range(range));
+        let outcome = outcome.unwrap_or_else(|payload| {
+            self.comm.abort(self.setup.own(Error::new(ErrorKind::PeerFailed, "panicked during a read or write")));
+            drop(self.device.finish());
+            panic::resume_unwind(payload)
+        });
+        if let Err(error) = unlocked {
+            // The verdict is out, so this fails the next call instead; the others must not wait for the lock.
+            self.comm.abort(self.setup.own(Error::io("release the lock", &error)));
+        }
+        outcome.map_err(|error| error.in_file(&*self.setup.path))
+    }
+
+    fn summarise(&self, entries: &[Entry], regions: &mut Regions<'_>, error: Option<Error>) -> Result<Summary> {
+        error.map_or_else(|| regions.normalise(), Err).map_err(|error| self.setup.own(error))?;
+        Ok(Summary::new(self.setup.rank, entries, regions))
+    }
+
+    /// Combines the summaries, and gives every rank what `decide` makes of them on rank 0.
+    fn agree<T: Serialize + serde::de::DeserializeOwned>(
+        &mut self,
+        operation: &'static str,
+        summary: Result<Summary>,
+        decide: impl FnOnce(&mut Self, Summary) -> Result<T>,
+    ) -> Result<T> {
+        let (comm, small_call_bytes) = (self.comm.clone(), self.setup.hints.small_call_bytes);
+        let combine = |lower: Result<Summary>, higher: Result<Summary>| lower?.combine(higher?, small_call_bytes);
+        let decide = |all: Result<Summary>| decide(self, all?).map_err(|error| self.setup.own(error));
+        let decision = comm.agree(operation, summary, combine, decide);
+        self.device.meter.lap(Phase::Plan);
+        decision?
+    }
+
+    fn carries_small_calls(&self) -> bool {
+        self.comm.size() > 1 && self.setup.hints.strategy.is_none()
+    }
+
+    /// In atomic mode, rank 0 holds one lock for all ranks until the verdict.
+    fn lock(&self, range: &Range<u64>, exclusive: bool, locked: &mut Option<Range<u64>>) -> Result<()> {
+        if self.atomic && !range.is_empty() {
+            let locking = self.setup.file.lock_range(range.clone(), exclusive);
+            locking.map_err(|error| Error::io("lock the range", &error).at_offset(range.start))?;
+            *locked = Some(range.clone());
+        }
+        Ok(())
+    }
+
+    /// A pure function of what all ranks share, so they all get the same result.
+    fn choose(&self, terms: &Terms) -> Result<Choice> {
+        let Some(machine) = &self.machine else { return Ok((INDEPENDENT, None)) };
+        let hints = &self.setup.hints;
+        let strategy = hints.registry.choose(hints.strategy.as_deref(), &terms.facts, machine, &hints.settings);
+        let strategy = strategy.map_err(|cause| Error::new(ErrorKind::InvalidHint, cause))?;
+        if terms.facts.range.is_empty() {
+            return Ok((strategy.name(), None));
+        }
+        let plan = strategy.plan(&terms.facts, machine, &hints.settings);
+        let aggregates = !plan.aggregators().is_empty();
+        if !aggregates && terms.facts.block_bytes.is_some() && self.comm.size() > 1 {
+            let cause = format!("strategy `{}` has no aggregators, which fills and visitors need", strategy.name());
+            return Err(Error::new(ErrorKind::InvalidHint, cause));
+        }
+        Ok((strategy.name(), aggregates.then_some(plan)))
+    }
+
+    fn context<'a, 'r>(&'a mut self, regions: &'a mut Regions<'r>, terms: &Terms) -> Context<'a, 'r> {
+        let Self { comm, device, scratch, .. } = self;
+        Context { comm, device, scratch, regions, granule: terms.granule }
+    }
+
+    /// Waits for this rank's transfers, then for everybody's verdict.
+    fn conclude(&mut self, exchanged: Result<()>, bytes: u64, choice: &Choice, terms: &Terms) -> Result<Report> {
+        let stored = self.device.finish().map_err(|error| self.setup.own(error));
+        if let Err(error) = exchanged {
+            // Others may be waiting for this rank's messages. If the context failed first, its error stands.
+            self.comm.abort(self.setup.own(error));
+        }
+        let verdict = super::settle(&self.comm, "settle", stored, || Ok(()));
+        self.device.meter.lap(Phase::Exchange);
+        let aggregators = choice.1.as_ref().map_or(terms.facts.active_ranks, |plan| plan.aggregators().len());
+        verdict.map(|()| self.report(bytes, choice.0, aggregators))
+    }
+
+    fn report(&mut self, bytes: u64, strategy: &'static str, aggregators: usize) -> Report {
+        self.device.meter.totals.strategy = strategy.into();
+        self.device.meter.totals.aggregators = aggregators;
+        Report { bytes, strategy }
+    }
+}
+
+fn run(
+    comm: &crate::comm::Communicator,
+    (strategy, plan): &Choice,
+    terms: &Terms,
+    part: &Part<'_>,
+    own_bytes: u64,
+    flow: &mut impl Flow,
+) -> Result<()> {
+    let facts = &terms.facts;
+    match plan {
+        Some(plan) => exchange::run(comm, &Schedule { plan: &**plan, facts, strategy }, part, own_bytes, flow),
+        None => {
+            flow::run_alone(flow, part, &facts.range, WINDOW_BYTES.next_multiple_of(facts.block_bytes.unwrap_or(1)))
+        }
+    }
+}

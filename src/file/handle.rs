@@ -1,0 +1,80 @@
+//! A shared way to one engine, which refuses what the open file may not do.
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use super::batch::{Batch, Memory, ReadBatch, WriteBatch};
+use crate::engine::{Engine, Report, Setup};
+use crate::strategies::Direction;
+use crate::{Error, Result};
+
+/// What an open file may do.
+pub(super) struct Permits {
+    pub(super) read: bool,
+    pub(super) write: bool,
+    /// The kernel reports a failed write-back once, and a second sync would falsely succeed.
+    pub(super) failed_sync: OnceLock<Error>,
+}
+
+impl Permits {
+    pub(super) fn check(&self, direction: Direction) -> Result<()> {
+        match direction {
+            Direction::Read if !self.read => Err(Error::invalid("the file is not open for reading")),
+            Direction::Read => Ok(()),
+            Direction::Write if !self.write => Err(Error::invalid("the file is not open for writing")),
+            Direction::Write => self.check_sync(),
+        }
+    }
+
+    pub(super) fn check_sync(&self) -> Result<()> {
+        self.failed_sync.get().map_or(Ok(()), |error| Err(error.clone().context("an earlier sync failed")))
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Handle {
+    engine: Arc<Mutex<Engine>>,
+    pub(super) permits: Arc<Permits>,
+}
+
+impl Handle {
+    pub(super) fn new(engine: Engine, permits: Arc<Permits>) -> Self {
+        Self { engine: Arc::new(Mutex::new(engine)), permits }
+    }
+
+    pub(super) fn engine(&self) -> MutexGuard<'_, Engine> {
+        // A call that panics has drained its transfers and failed its context, so later calls return that error.
+        self.engine.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn run<'a, M: Memory<'a>>(&self, mut batch: Batch<'a, M>) -> Result<Report> {
+        if let Err(error) = self.permits.check(M::DIRECTION) {
+            batch.fail(error);
+        }
+        M::run(&mut self.engine(), batch.0)
+    }
+}
+
+/// A handle for independent calls on a [`File`](super::File), for use from other threads. Its calls wait for each
+/// other, but never for a collective call.
+#[derive(Clone)]
+pub struct Independent {
+    pub(super) handle: Handle,
+    pub(super) setup: Setup,
+}
+
+impl Independent {
+    /// Like [`File::write_batch`](super::File::write_batch).
+    pub fn write_batch(&self, batch: WriteBatch<'_>) -> Result<Report> {
+        self.handle.run(batch)
+    }
+
+    /// Like [`File::read_batch`](super::File::read_batch).
+    pub fn read_batch(&self, batch: ReadBatch<'_>) -> Result<Report> {
+        self.handle.run(batch)
+    }
+
+    /// Like [`File::size`](super::File::size).
+    pub fn size(&self) -> Result<u64> {
+        self.setup.file.size().map_err(|error| self.setup.own(Error::io("get the size", &error)))
+    }
+}

@@ -1,0 +1,133 @@
+//! Calls that move no data: size, durability, settings and closing.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::File;
+use super::open::{agree_on, hint_listing};
+use crate::engine::{Engine, settle};
+use crate::hints::Hints;
+use crate::storage::StorageFile;
+use crate::strategies::Direction;
+use crate::{Error, ErrorKind, Result};
+
+impl File {
+    /// The size of the file in bytes, as this rank sees it now.
+    pub fn size(&self) -> Result<u64> {
+        self.independent.size()
+    }
+
+    /// Truncates the file to `size_bytes`, or extends it with zeros. Collective, with one size on all ranks.
+    pub fn set_size(&mut self, size_bytes: u64) -> Result<()> {
+        self.for_each_engine(Engine::forget_mapping);
+        self.resize("set_size", size_bytes, "set the size", |file| file.set_size(size_bytes))
+    }
+
+    /// Allocates the first `size_bytes` of the file, extending it with zeros if it is shorter. A file system that
+    /// cannot allocate ahead is only extended. Collective, with one size on all ranks.
+    pub fn preallocate(&mut self, size_bytes: u64) -> Result<()> {
+        self.resize("preallocate", size_bytes, "allocate space", |file| {
+            if size_bytes > 0 && !file.allocate(0..size_bytes)? && file.size()? < size_bytes {
+                file.set_size(size_bytes)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Makes everything that any rank wrote so far survive a power cut, along with a new file's name. Collective.
+    ///
+    /// # Errors
+    /// If the device reports a failure, after which the handle refuses to write or sync; or with the failure of a
+    /// [`Request`](super::Request) that nobody has waited for.
+    pub fn sync(&mut self) -> Result<()> {
+        self.for_each_engine(Engine::start_writeback);
+        let began = Instant::now();
+        let permits = self.collective.permits.clone();
+        // Nobody syncs before everybody's independent writes have returned.
+        settle(&self.comm, "sync", permits.check_sync(), || Ok(()))?;
+        let synced = self.sync_storage().map_err(|error| self.setup().own(error));
+        let verdict = settle(&self.comm, "synced", synced, || Ok(()));
+        self.collective.engine().count_sync(began);
+        verdict.inspect_err(|error| drop(permits.failed_sync.set(error.clone())))?;
+        settle(&self.comm, "synced", self.unclaimed.take(), || Ok(()))
+    }
+
+    /// Turns atomic mode on or off. In it, each call locks its range, so that the calls of ranks and of other atomic
+    /// handles on the file take effect whole and one after another. Collective, with one value on all ranks.
+    pub fn set_atomic(&mut self, atomic: bool) -> Result<()> {
+        self.finish_requests();
+        agree_on(&self.comm, "set_atomic", Ok(vec![("atomic mode".into(), atomic.to_string())]), || Ok(()))?;
+        self.atomic = atomic;
+        self.for_each_engine(|engine| engine.atomic = atomic);
+        Ok(())
+    }
+
+    /// Whether the file is in [atomic mode](Self::set_atomic).
+    pub fn is_atomic(&self) -> bool {
+        self.atomic
+    }
+
+    /// Replaces the hints. Collective, with the same hints on all ranks.
+    ///
+    /// # Errors
+    /// If a hint is wrong, differs between ranks, or changes the back end, which is fixed at opening.
+    pub fn set_hints(&mut self, hints: Hints) -> Result<()> {
+        self.finish_requests();
+        let resolved = hints.resolve().and_then(|resolved| match resolved.backend == self.hints().backend {
+            true => Ok(resolved),
+            false => Err(Error::new(ErrorKind::InvalidHint, "the hint `backend` cannot change while the file is open")),
+        });
+        let resolved = resolved.map_err(|error| self.setup().own(error));
+        agree_on(&self.comm, "set_hints", hint_listing(&resolved), || Ok(()))?;
+        let resolved = Arc::new(resolved?);
+        self.for_each_engine(|engine| engine.set_hints(resolved.clone()));
+        self.independent.setup.hints = resolved;
+        Ok(())
+    }
+
+    /// Closes the file without syncing it. Collective. Dropping a file closes it too, but reports nothing.
+    ///
+    /// # Errors
+    /// With a failure that the file system delayed until now, as NFS does; if a sync has failed; or with the failure
+    /// of a [`Request`](super::Request) that nobody has waited for.
+    pub fn close(self) -> Result<()> {
+        self.for_each_engine(Engine::forget_mapping);
+        let closed = self.storage_file().close().map_err(|error| self.setup().own(Error::io("close the file", &error)));
+        let own = self.collective.permits.check_sync().and(self.unclaimed.take()).and(closed);
+        settle(&self.comm, "close", own, || Ok(()))
+    }
+
+    fn sync_storage(&mut self) -> Result<()> {
+        if self.syncs_for_node {
+            self.storage_file().sync().map_err(|error| Error::io("sync the file", &error))?;
+        }
+        let Some((storage, directory)) = self.unsynced_directory.take() else { return Ok(()) };
+        storage.sync_directory(&directory).map_err(|error| Error::io("sync the file's directory", &error))
+    }
+
+    fn resize(
+        &mut self,
+        operation: &'static str,
+        size_bytes: u64,
+        action: &str,
+        resize: impl FnOnce(&dyn StorageFile) -> io::Result<()>,
+    ) -> Result<()> {
+        self.finish_requests();
+        let own = |error| self.setup().own(error);
+        let allowed = match i64::try_from(size_bytes) {
+            Ok(_) => self.collective.permits.check(Direction::Write),
+            Err(_) => Err(Error::invalid(format!("a size of {size_bytes} bytes overflows the largest file offset"))),
+        };
+        let listing = allowed.map(|()| vec![("the size".into(), size_bytes.to_string())]).map_err(own);
+        agree_on(&self.comm, operation, listing, || {
+            resize(&**self.storage_file()).map_err(|error| own(Error::io(action, &error)))
+        })
+    }
+
+    fn for_each_engine(&self, mut change: impl FnMut(&mut Engine)) {
+        self.finish_requests();
+        change(&mut self.collective.engine());
+        change(&mut self.independent.handle.engine());
+    }
+}
