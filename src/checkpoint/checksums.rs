@@ -1,0 +1,119 @@
+//! Block checksums, computed and checked by each aggregator while its window is in cache.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crc_fast::{CrcAlgorithm, Digest};
+
+use super::array::{ArrayInfo, Damage, overlapping};
+use super::header::{BLOCK_BYTES, CHECKSUM_BYTES, Header};
+use crate::storage::{StorageFile, read_full_at};
+use crate::{Datatype, Error, ErrorKind, Result, Source, Visitor, WindowView};
+
+fn checksum(block: &[u8]) -> [u8; CHECKSUM_BYTES as usize] {
+    crc_fast::crc32_iscsi(block).to_le_bytes()
+}
+
+/// The checksum of the bytes that `source` would write.
+pub(super) fn of_source(source: &Source<'_>) -> Result<u32> {
+    let len = source.check()?;
+    let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
+    let mut scratch = vec![0; len.min(BLOCK_BYTES) as usize];
+    for start in (0..len).step_by(BLOCK_BYTES as usize) {
+        let end = len.min(start + BLOCK_BYTES);
+        let block = &mut scratch[..(end - start) as usize];
+        source.pack(start..end, block);
+        digest.update(block);
+    }
+    Ok(digest.finalize() as u32)
+}
+
+/// Sorts ranges and joins those that touch.
+pub(super) fn union(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|later, earlier| {
+        let touch = later.start <= earlier.end;
+        if touch {
+            earlier.end = earlier.end.max(later.end);
+        }
+        touch
+    });
+    ranges
+}
+
+/// Computes the checksums of the windows that this rank writes, and refuses a window with a gap.
+pub(super) struct Summer<'a> {
+    arrays: &'a [ArrayInfo],
+    /// Each window's offset in the table, and its checksums.
+    windows: Vec<(u64, Vec<u8>)>,
+}
+
+impl<'a> Summer<'a> {
+    pub fn new(arrays: &'a [ArrayInfo]) -> Self {
+        Self { arrays, windows: Vec::new() }
+    }
+
+    /// This rank's entries of the table: their layout in it, and their bytes.
+    pub fn finish(mut self) -> (Result<Datatype>, Vec<u8>) {
+        self.windows.sort_unstable_by_key(|&(offset, _)| offset);
+        let (lengths, offsets): (Vec<u64>, Vec<i64>) =
+            self.windows.iter().map(|(offset, sums)| (sums.len() as u64, offset.cast_signed())).unzip();
+        (Datatype::byte().hindexed(&lengths, &offsets), self.windows.into_iter().flat_map(|(_, sums)| sums).collect())
+    }
+}
+
+impl Visitor for Summer<'_> {
+    fn visit(&mut self, window: &WindowView<'_>) -> Result<()> {
+        if let Some(gap) = window.first_gap() {
+            let array = overlapping(self.arrays, gap.clone()).next().expect("rank 0 supplies the whole header");
+            return Err(Error::invalid(format!(
+                "array {:?}: no rank supplied element {:?}; to leave elements out, give a fill value",
+                array.name,
+                array.index_at(gap.start)
+            )));
+        }
+        let sums = window.bytes().chunks(BLOCK_BYTES as usize).flat_map(checksum).collect();
+        self.windows.push((window.offset() / BLOCK_BYTES * CHECKSUM_BYTES, sums));
+        Ok(())
+    }
+}
+
+/// Compares the windows that this rank reads with their entries of the table.
+pub(super) struct Checker<'a> {
+    header: &'a Header,
+    file: Arc<dyn StorageFile>,
+    stored: Vec<u8>,
+    /// Where bad blocks are collected. Without it, the first one fails the read.
+    bad_blocks: Option<&'a mut Vec<Range<u64>>>,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(header: &'a Header, file: Arc<dyn StorageFile>, bad_blocks: Option<&'a mut Vec<Range<u64>>>) -> Self {
+        Self { header, file, stored: Vec::new(), bad_blocks }
+    }
+}
+
+impl Visitor for Checker<'_> {
+    fn visit(&mut self, window: &WindowView<'_>) -> Result<()> {
+        let block_bytes = self.header.block_bytes;
+        let blocks = window.bytes().chunks(block_bytes as usize);
+        let entries_offset = self.header.table.start + window.offset() / block_bytes * CHECKSUM_BYTES;
+        self.stored.resize(blocks.len() * CHECKSUM_BYTES as usize, 0);
+        let count = read_full_at(&*self.file, &mut self.stored, entries_offset)
+            .map_err(|error| Error::io("read the checksums", &error))?;
+        if count < self.stored.len() {
+            return Err(Error::new(ErrorKind::Damaged, "the file was truncated while it was open"));
+        }
+        for (index, (block, stored)) in blocks.zip(self.stored.chunks(CHECKSUM_BYTES as usize)).enumerate() {
+            if checksum(block) != stored {
+                let start = window.offset() + index as u64 * block_bytes;
+                let bytes = start..start + block.len() as u64;
+                let Some(bad_blocks) = &mut self.bad_blocks else {
+                    return Err(Error::new(ErrorKind::Damaged, Damage::new(bytes, &self.header.arrays).to_string()));
+                };
+                bad_blocks.push(bytes);
+            }
+        }
+        Ok(())
+    }
+}

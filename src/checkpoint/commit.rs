@@ -1,0 +1,66 @@
+//! Turning a plan into a durable checkpoint, at once or on a thread of its own.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use super::directory::{Directory, random_tag};
+use super::on_first_rank;
+use super::plan::Plan;
+use crate::storage::BufferPool;
+use crate::{Communicator, Error, OpenOptions, Result, Source};
+
+/// Everything that saving needs. A background save takes a clone.
+#[derive(Clone)]
+pub(super) struct Committer {
+    pub comm: Communicator,
+    pub directory: Arc<Directory>,
+    pub file_options: OpenOptions,
+    pub keep: Option<NonZeroUsize>,
+    /// Steps whose files were found damaged. They do not count as kept.
+    pub damaged: BTreeSet<u64>,
+}
+
+impl Committer {
+    pub fn save<'a>(&self, step: u64, plan: &'a Plan, sources: impl IntoIterator<Item = Source<'a>>) -> Result<()> {
+        let Self { comm, directory, .. } = self;
+        let tag = on_first_rank(comm, "name a new checkpoint", || Ok(random_tag()))?;
+        let partial = directory.partial(step, tag);
+        let write = || {
+            let mut file = self.file_options.clone().write(true).create_new(true).open(comm, &partial)?;
+            plan.write(&mut file, sources)?;
+            file.sync()?;
+            file.close()
+        };
+        let committed =
+            write().and_then(|()| on_first_rank(comm, "commit a checkpoint", || directory.commit(step, tag)));
+        if committed.is_err() && comm.rank() == 0 {
+            // Should this fail too, the next writer to open the series removes it.
+            _ = directory.remove(&partial);
+        }
+        committed.map_err(|error| error.context(format_args!("saving step {step}")))?;
+
+        let Some(keep) = self.keep else { return Ok(()) };
+        on_first_rank(comm, "remove old checkpoints", || directory.prune(step, keep, &self.damaged))
+            .map_err(|error| error.context(format_args!("step {step} is saved, but older ones remain")))
+    }
+
+    /// Copies the sources, then saves the copy on a new thread.
+    pub fn start(&self, step: u64, plan: Plan, sources: &[Source<'_>]) -> Result<JoinHandle<Result<()>>> {
+        let lengths: Vec<usize> = sources.iter().map(|source| Ok(source.check()? as usize)).collect::<Result<_>>()?;
+        let mut copy = BufferPool::default().take(lengths.iter().sum());
+        let mut rest = &mut copy[..];
+        for (source, &len) in sources.iter().zip(&lengths) {
+            source.pack(0..len as u64, rest.split_off_mut(..len).expect("the copy holds all sources"));
+        }
+        let committer = self.clone();
+        let save = move || {
+            let mut rest = &copy[..];
+            let copies = lengths.iter().filter_map(|&len| rest.split_off(..len));
+            committer.save(step, &plan, copies.map(Source::from))
+        };
+        let thread = thread::Builder::new().name("fcoll-checkpoint".into()).spawn(save);
+        thread.map_err(|error| Error::io("start the thread of a background save", &error))
+    }
+}

@@ -1,0 +1,228 @@
+//! An open checkpoint. Every byte that it hands out has passed its checksum.
+
+use std::ops::Range;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde_bytes::ByteBuf;
+
+use super::array::{ArrayInfo, Damage, short_list};
+use super::checksums::{Checker, union};
+use super::header::{self, Header, VERSION, bounds_name};
+use super::on_first_rank;
+use super::restore::{self, Piece, Resolved, Restore};
+use crate::{Communicator, Element, Error, ErrorKind, File, OpenOptions, ReadBatch, Result};
+
+/// How much [`Checkpoint::find_damage`] reads per rank between two reports of progress.
+const PROGRESS_BYTES: u64 = 128 << 20;
+
+/// One checkpoint file, open for reading on any number of ranks.
+pub struct Checkpoint {
+    file: File,
+    header: Header,
+    /// The blocks that have passed, so that `verify` need not read them again. The same on all ranks.
+    verified: Vec<Range<u64>>,
+    /// The first damage that a call found, whatever the caller then did with the error.
+    damage: Option<Error>,
+}
+
+impl Checkpoint {
+    /// Opens a checkpoint and checks its header and its size. No array is read.
+    pub fn open(comm: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(comm, path, File::options())
+    }
+
+    /// Like [`open`](Self::open), with the hints and storage of `options`.
+    pub fn open_with(comm: &Communicator, path: impl AsRef<Path>, options: OpenOptions) -> Result<Self> {
+        let path = path.as_ref();
+        let file = options.read(true).write(false).create(false).create_new(false).truncate(false).open(comm, path)?;
+        let header = on_first_rank(file.communicator(), "read a checkpoint's header", || {
+            header::read(&**file.storage_file()).map(|(bytes, file_bytes)| (ByteBuf::from(bytes), file_bytes))
+        })
+        .and_then(|(bytes, file_bytes)| {
+            let header = Header::parse(&bytes)?;
+            header.check_size(file_bytes).map(|()| header)
+        })
+        .map_err(|error| error.in_file(path))?;
+        Ok(Self { file, header, verified: Vec::new(), damage: None })
+    }
+
+    /// The file's path.
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// The step at which it was saved.
+    pub fn step(&self) -> u64 {
+        self.header.step
+    }
+
+    /// The version of its format.
+    pub fn format_version(&self) -> u64 {
+        VERSION
+    }
+
+    /// The size of the file.
+    pub fn size_bytes(&self) -> u64 {
+        self.header.table.end
+    }
+
+    /// Its arrays, by name.
+    pub fn arrays(&self) -> impl Iterator<Item = &ArrayInfo> {
+        self.header.named_arrays()
+    }
+
+    /// The array of this name, or an error that lists the names there are.
+    pub fn array(&self, name: &str) -> Result<&ArrayInfo> {
+        restore::find(&self.header, name).map_err(|error| error.in_file(self.path()))
+    }
+
+    /// The number of ranks that saved this array, if it is a per-rank array.
+    pub fn saved_ranks(&self, name: &str) -> Option<u64> {
+        self.header.find(&bounds_name(name))?.shape().first()?.checked_sub(1)
+    }
+
+    /// Its metadata, by key, as JSON text.
+    pub fn metadata_json(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.header.metadata.iter().map(|(key, json)| (key.as_str(), json.as_str()))
+    }
+
+    /// The metadata saved under `key`.
+    pub fn metadata<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        let cause = match self.header.metadata.get(key).map(|json| (json, serde_json::from_str(json))) {
+            Some((_, Ok(value))) => return Ok(value),
+            Some((json, Err(error))) => {
+                format!("metadata {key:?} is {json:.200}, which is not a {}: {error}", std::any::type_name::<T>())
+            }
+            None => {
+                let keys = short_list(self.header.metadata.keys().map(|key| format!("{key:?}")));
+                format!("the checkpoint has no metadata {key:?}; it has {keys}")
+            }
+        };
+        Err(Error::invalid(cause).in_file(self.path()))
+    }
+
+    /// Reads the requested arrays in one pass, checking every block that they touch.
+    ///
+    /// # Errors
+    /// A wrong name, type or shape on any rank is found before anything is changed. After damage or an I/O error the
+    /// arrays hold some of their old values and some of the checkpoint's, and vectors have their new lengths.
+    pub fn restore(&mut self, request: Restore<'_>) -> Result<()> {
+        let comm = self.file.communicator().clone();
+        let mut reader = Reader { file: &mut self.file, header: &self.header, verified: &mut self.verified };
+        let outcome = match request.resolve(&self.header, comm.rank(), comm.size()) {
+            Ok(mut arrays) => reader
+                .read(Ok(arrays.iter_mut().filter_map(Resolved::prerequisite).collect()))
+                .and_then(|()| reader.read(arrays.into_iter().map(Resolved::into_piece).collect())),
+            Err(error) => reader.read(Err(error)),
+        };
+        self.note(outcome)
+    }
+
+    /// All of one array on every rank, in C order.
+    pub fn read<T: Element + Default>(&mut self, name: &str) -> Result<Vec<T>> {
+        let mut data = Vec::new();
+        self.restore(Restore::new().whole(name, &mut data))?;
+        Ok(data)
+    }
+
+    /// Checks every block that this handle has not yet read. Afterwards, every bit of the file has been checked.
+    pub fn verify(&mut self) -> Result<()> {
+        if let Some(damage) = &self.damage {
+            return Err(damage.clone());
+        }
+        let starts = [0].into_iter().chain(self.verified.iter().map(|range| range.end));
+        let ends = self.verified.iter().map(|range| range.start).chain([self.header.table.start]);
+        let unread = starts.zip(ends).map(|(start, end)| start..end).filter(|range| !range.is_empty()).collect();
+        let mut reader = Reader { file: &mut self.file, header: &self.header, verified: &mut self.verified };
+        let outcome = reader.read_blocks(unread, Vec::new());
+        self.note(outcome)
+    }
+
+    /// Reads the whole file and lists all its damage. `progress` is called with the bytes done so far.
+    pub fn find_damage(&mut self, mut progress: impl FnMut(u64)) -> Result<Vec<Damage>> {
+        let comm = self.file.communicator().clone();
+        let (checked_bytes, stretch_bytes) = (self.header.table.start, PROGRESS_BYTES * comm.size() as u64);
+        let mut bad_blocks = Vec::new();
+        for start in (0..checked_bytes).step_by(stretch_bytes as usize) {
+            let end = checked_bytes.min(start + stretch_bytes);
+            let mut checker = Checker::new(&self.header, self.file.storage_file().clone(), Some(&mut bad_blocks));
+            let mut batch = ReadBatch::new();
+            batch.visit(start..end, self.header.block_bytes, &mut checker);
+            self.file.read_batch_all(batch)?;
+            bad_blocks = union(bad_blocks);
+            progress(if end == checked_bytes { self.size_bytes() } else { end });
+        }
+        check_size(&self.file, &self.header)?;
+        let bad_blocks = comm.allreduce(bad_blocks, |lower, higher| union([lower, higher].concat()))?;
+        Ok(bad_blocks.into_iter().map(|bytes| Damage::new(bytes, &self.header.arrays)).collect())
+    }
+
+    pub(super) fn communicator(&self) -> &Communicator {
+        self.file.communicator()
+    }
+
+    pub(super) fn into_damage(self) -> Option<Error> {
+        self.damage
+    }
+
+    fn note(&mut self, outcome: Result<()>) -> Result<()> {
+        let Err(error) = outcome else { return Ok(()) };
+        let error = error.in_file(self.path());
+        if error.kind() == ErrorKind::Damaged {
+            self.damage.get_or_insert_with(|| error.clone());
+        }
+        Err(error)
+    }
+}
+
+/// A read stops quietly at the end of a file, so one that shrank while it was open must be noticed separately.
+fn check_size(file: &File, header: &Header) -> Result<()> {
+    on_first_rank(file.communicator(), "check a checkpoint's size", || header.check_size(file.size()?))
+        .map_err(|error| error.in_file(file.path()))
+}
+
+/// The fields of a checkpoint, borrowed apart so that resolved requests can keep pointing into the header.
+struct Reader<'c> {
+    file: &'c mut File,
+    header: &'c Header,
+    verified: &'c mut Vec<Range<u64>>,
+}
+
+impl Reader<'_> {
+    /// Reads this rank's pieces, unless any rank brings an error.
+    fn read(&mut self, pieces: Result<Vec<Piece<'_>>>) -> Result<()> {
+        let comm = self.file.communicator();
+        let (pieces, blocks) = match pieces {
+            Ok(mut pieces) => {
+                pieces.retain(|piece| !piece.span().is_empty());
+                let blocks = union(pieces.iter().map(|piece| self.header.widen(piece.span())).collect());
+                (pieces, Ok(blocks))
+            }
+            Err(error) => (Vec::new(), Err(error.on_rank(comm.rank()))),
+        };
+        let join = |lower: Result<Vec<_>>, higher: Result<Vec<_>>| Ok(union([lower?, higher?].concat()));
+        let blocks = comm.agree("restore from a checkpoint", blocks, join, |blocks| blocks)??;
+        self.read_blocks(blocks, pieces)
+    }
+
+    /// Checks `blocks`, which are the same on all ranks and contain all their pieces.
+    fn read_blocks(&mut self, blocks: Vec<Range<u64>>, pieces: Vec<Piece<'_>>) -> Result<()> {
+        if blocks.is_empty() {
+            return Ok(());
+        }
+        let mut checker = Checker::new(self.header, self.file.storage_file().clone(), None);
+        let mut batch = ReadBatch::new();
+        for Piece { offset, file_type, sink } in pieces {
+            match file_type {
+                Some(file_type) => batch.push(offset, &file_type, sink),
+                None => batch.push_at(offset, sink),
+            }
+        }
+        batch.visit_regions(blocks.iter().cloned(), self.header.block_bytes, &mut checker);
+        self.file.read_batch_all(batch)?;
+        check_size(self.file, self.header)?;
+        *self.verified = union([std::mem::take(self.verified), blocks].concat());
+        Ok(())
+    }
+}

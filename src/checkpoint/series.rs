@@ -1,0 +1,298 @@
+//! A directory of checkpoints, as a simulation uses it: save, resume, and keep the last few.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use serde::{Deserialize, Serialize};
+
+use super::array::short_list;
+use super::commit::Committer;
+use super::directory::{Directory, check_step, is_not_found};
+use super::plan::Plan;
+use super::{Checkpoint, State, on_first_rank};
+use crate::storage::{Backend, LocalStorage, PathLock, Storage};
+use crate::{Communicator, Error, ErrorKind, File, Hints, Result, Source};
+
+/// How to open a [`Series`].
+#[derive(Clone, Default)]
+#[must_use]
+pub struct SeriesOptions {
+    keep: Option<usize>,
+    read_only: bool,
+    hints: Hints,
+    storage: Option<Arc<dyn Storage>>,
+}
+
+impl SeriesOptions {
+    /// After each save, removes all but the newest `count` checkpoints. By default nothing is ever removed.
+    pub fn keep(self, count: usize) -> Self {
+        Self { keep: Some(count), ..self }
+    }
+
+    /// Opens the series without locking, creating or removing anything, for example beside a running simulation.
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+
+    /// The hints for every file that the series writes or reads.
+    pub fn hints(self, hints: Hints) -> Self {
+        Self { hints, ..self }
+    }
+
+    /// Where the directory lives, if not in the ordinary file system.
+    pub fn storage(self, storage: Arc<dyn Storage>) -> Self {
+        Self { storage: Some(storage), ..self }
+    }
+
+    /// Opens the series in `directory`. A writer creates it if need be, and fails if another writer has it open.
+    pub fn open(self, comm: &Communicator, directory: impl AsRef<Path>) -> Result<Series> {
+        let path = directory.as_ref();
+        let comm = comm.duplicate()?;
+        let mut file_options = File::options().hints(self.hints);
+        if let Some(storage) = &self.storage {
+            file_options = file_options.storage(storage.clone());
+        }
+        let storage = self.storage.unwrap_or_else(|| Arc::new(LocalStorage::new(Backend::Auto)));
+        let directory = Arc::new(Directory::new(path.into(), storage));
+
+        let same = |lower: Result<_>, higher: Result<_>| match (lower?, higher?) {
+            (lower, higher) if lower == higher => Ok(lower),
+            (lower, higher) => Err(Error::new(
+                ErrorKind::Mismatch,
+                format!("ranks open different series (directory, keep, read-only): {lower:?} and {higher:?}"),
+            )),
+        };
+        let mut lock = None;
+        let choice = Ok((path.as_os_str().to_owned(), self.keep, self.read_only));
+        comm.agree("open a series", choice, same, |choice| match choice? {
+            (path, ..) if path.is_empty() => Err(Error::invalid("the directory of a series has an empty name")),
+            (_, Some(0), _) => Err(Error::invalid("a series must keep at least one checkpoint")),
+            (_, _, true) => directory.steps().map(drop),
+            (_, _, false) => directory.claim().map(|claimed| lock = Some(claimed)),
+        })??;
+        let keep = self.keep.and_then(NonZeroUsize::new);
+        let committer = Committer { comm, directory, file_options, keep, damaged: BTreeSet::new() };
+        Ok(Series { committer, read_only: self.read_only, background: None, lock })
+    }
+}
+
+/// What [`Series::latest`] found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Latest<T> {
+    /// The step of the newest intact checkpoint.
+    pub step: u64,
+    /// What the closure returned for it.
+    pub value: T,
+    /// The newer steps whose files are damaged, newest first, each with what is wrong.
+    pub passed_over: Vec<(u64, Error)>,
+}
+
+/// The checkpoints of one run: a directory with one file for each saved step.
+///
+/// # Panics
+/// Dropping a series waits for its background save, and panics if that failed, since nobody else would hear of it.
+/// [`close`](Self::close) returns the error instead.
+pub struct Series {
+    committer: Committer,
+    read_only: bool,
+    /// With the step that it saves.
+    background: Option<(u64, JoinHandle<Result<()>>)>,
+    /// On rank 0 of a writer.
+    lock: Option<PathLock>,
+}
+
+/// How an attempt to use a checkpoint ended on a rank. Of two, the later variant is the verdict, or else the cause.
+#[derive(Serialize, Deserialize)]
+enum Attempt {
+    Intact,
+    Failed(Error),
+    Damaged(Error),
+}
+
+impl Attempt {
+    fn worse(self, other: Self) -> Self {
+        match (&self, &other) {
+            (Self::Intact, _) | (Self::Failed(_), Self::Damaged(_)) => other,
+            (Self::Failed(echo), Self::Failed(_)) if echo.kind() == ErrorKind::PeerFailed => other,
+            _ => self,
+        }
+    }
+}
+
+impl Series {
+    /// Opens a series for writing that keeps every checkpoint. See [`SeriesOptions::open`].
+    pub fn open(comm: &Communicator, directory: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(comm, directory)
+    }
+
+    /// The defaults, to be changed and then opened.
+    pub fn options() -> SeriesOptions {
+        SeriesOptions::default()
+    }
+
+    /// The path that the checkpoint of `step` has, or would have.
+    pub fn path_of(&self, step: u64) -> PathBuf {
+        self.committer.directory.checkpoint(step)
+    }
+
+    /// The steps that have a file, intact or not, in ascending order.
+    pub fn steps(&mut self) -> Result<Vec<u64>> {
+        self.wait()?;
+        on_first_rank(&self.committer.comm, "list a series", || self.committer.directory.steps())
+    }
+
+    /// Opens the checkpoint of `step`, as [`Checkpoint::open`] does.
+    pub fn checkpoint(&mut self, step: u64) -> Result<Checkpoint> {
+        self.wait()?;
+        let path = self.path_of(step);
+        let checkpoint = Checkpoint::open_with(&self.committer.comm, &path, self.committer.file_options.clone())?;
+        check_step(step, checkpoint.step(), &path).map(|()| checkpoint)
+    }
+
+    /// Gives the newest checkpoint to `restore`, then checks whatever that did not read. If the file turns out to be
+    /// damaged, does the same with the one before. Returns `None` only if there is no checkpoint at all.
+    ///
+    /// `restore` can thus run several times, and each time must set everything that it sets at all.
+    ///
+    /// # Errors
+    /// Only damage is passed over. An I/O error, a newer format version and an error of `restore`, on any rank, are
+    /// returned. If every checkpoint is damaged, that is an [`ErrorKind::Damaged`] error.
+    pub fn latest<T>(&mut self, mut restore: impl FnMut(&mut Checkpoint) -> Result<T>) -> Result<Option<Latest<T>>> {
+        let mut steps = self.steps()?;
+        let mut passed_over: Vec<(u64, Error)> = Vec::new();
+        while let Some(step) = steps.pop() {
+            match self.attempt(step, &mut restore) {
+                Ok(Ok(value)) => return Ok(Some(Latest { step, value, passed_over })),
+                Ok(Err(damage)) => passed_over.push((step, damage)),
+                // Beside a live writer, retention can remove a file between the listing and the opening.
+                Err(error) if self.read_only && is_not_found(&error) => {
+                    steps = self.steps()?;
+                    if steps.contains(&step) {
+                        return Err(error);
+                    }
+                    steps.retain(|step| passed_over.iter().all(|(passed, _)| passed != step));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if passed_over.is_empty() {
+            return Ok(None);
+        }
+        let causes = short_list(passed_over.iter().map(|(step, damage)| format!("step {step} ({})", damage.cause())));
+        let error = Error::new(ErrorKind::Damaged, format!("every checkpoint is damaged: {causes}"));
+        Err(error.in_file(self.committer.directory.path()))
+    }
+
+    /// Saves `state` as the checkpoint of `step`. When this returns, the checkpoint survives a power cut; until then,
+    /// a crash leaves either all of it or none. An existing checkpoint of the same step is replaced.
+    ///
+    /// # Errors
+    /// Besides its own, returns the failure of an earlier background save, and then saves nothing. A step older than an
+    /// intact checkpoint is refused, because [`latest`](Self::latest) would go on returning that one.
+    pub fn save(&mut self, step: u64, state: State<'_>) -> Result<()> {
+        let (plan, sources) = self.admit(step, state)?;
+        self.committer.save(step, &plan, sources)?;
+        self.committer.damaged.remove(&step);
+        Ok(())
+    }
+
+    /// Like [`save`](Self::save), but returns once the state is copied. The checkpoint is durable when
+    /// [`wait`](Self::wait), or any later call on the series, has returned without its error.
+    ///
+    /// Under an MPI without `MPI_THREAD_MULTIPLE`, it saves before it returns.
+    pub fn save_in_background(&mut self, step: u64, state: State<'_>) -> Result<()> {
+        if !self.committer.comm.allows_worker_threads() {
+            return self.save(step, state);
+        }
+        let (plan, sources) = self.admit(step, state)?;
+        let comm = &self.committer.comm;
+        let started = self.committer.start(step, plan, &sources).map_err(|error| error.on_rank(comm.rank()));
+        self.background = Some((step, started.inspect_err(|error| comm.abort(error.clone()))?));
+        Ok(())
+    }
+
+    /// Waits for the background save, if there is one, and returns its verdict.
+    pub fn wait(&mut self) -> Result<()> {
+        let Some((step, background)) = self.background.take() else { return Ok(()) };
+        let verdict = background.join().unwrap_or_else(|_| Err(Error::new(ErrorKind::PeerFailed, "the save panicked")));
+        verdict.map_err(|error| error.context("in the background"))?;
+        self.committer.damaged.remove(&step);
+        Ok(())
+    }
+
+    /// Waits for the background save and lets the next writer in.
+    pub fn close(mut self) -> Result<()> {
+        let verdict = self.wait();
+        let released = on_first_rank(&self.committer.comm, "close a series", || {
+            self.lock = None;
+            Ok(())
+        });
+        verdict.and(released)
+    }
+
+    /// Everything that can refuse a save before a byte is written.
+    fn admit<'a>(&mut self, step: u64, state: State<'a>) -> Result<(Plan, Vec<Source<'a>>)> {
+        self.wait()?;
+        let path = self.path_of(step);
+        if self.read_only {
+            return Err(Error::invalid("the series was opened read-only").in_file(path));
+        }
+        let planned = Plan::agree(&self.committer.comm, step, state)?;
+        for newer in self.steps()?.into_iter().filter(|&newer| newer > step) {
+            if !self.committer.damaged.contains(&newer) && self.attempt(newer, |_| Ok(()))?.is_ok() {
+                let cause = format!(
+                    "cannot save step {step} while the later step {newer} is intact; \
+                     resume from it, move it away, or use another directory"
+                );
+                return Err(Error::invalid(cause).in_file(self.committer.directory.path()));
+            }
+        }
+        Ok(planned)
+    }
+
+    /// Runs `restore` on a checkpoint and verifies the rest. The inner error is damage to that file.
+    fn attempt<T>(&mut self, step: u64, restore: impl FnOnce(&mut Checkpoint) -> Result<T>) -> Result<Result<T>> {
+        let mut value = None;
+        let attempt = match self.checkpoint(step) {
+            Ok(mut checkpoint) => {
+                let outcome = restore(&mut checkpoint).and_then(|restored| {
+                    value = Some(restored);
+                    checkpoint.verify()
+                });
+                if outcome.is_err() {
+                    // The closure may have failed on this rank alone, while the others wait in a restore.
+                    checkpoint.communicator().abort(Error::new(ErrorKind::PeerFailed, "a rank gave up restoring"));
+                }
+                match (checkpoint.into_damage(), outcome) {
+                    (Some(damage), _) => Attempt::Damaged(damage),
+                    (None, Err(error)) => Attempt::Failed(error.on_rank(self.committer.comm.rank())),
+                    (None, Ok(())) => Attempt::Intact,
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::Damaged => Attempt::Damaged(error),
+            Err(error) => Attempt::Failed(error),
+        };
+        match self.committer.comm.agree("judge a checkpoint", attempt, Attempt::worse, |verdict| verdict)? {
+            Attempt::Intact => Ok(Ok(value.expect("no rank failed"))),
+            Attempt::Failed(error) => Err(error),
+            Attempt::Damaged(damage) => {
+                self.committer.damaged.insert(step);
+                Ok(Err(damage))
+            }
+        }
+    }
+}
+
+impl Drop for Series {
+    fn drop(&mut self) {
+        match self.wait() {
+            Err(error) if thread::panicking() => tracing::error!(%error, "a series was dropped during a panic"),
+            Err(error) => panic!("a series was dropped without `wait` or `close`, and nobody saw this error: {error}"),
+            Ok(()) => {}
+        }
+    }
+}
