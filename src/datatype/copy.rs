@@ -6,11 +6,12 @@
 
 use std::ops::Range;
 
-use super::Layout;
 use super::cursor::Span;
 use super::kernels::{self, Axis, Ends};
 use super::list::List;
+use super::schedule::{Schedule, TRANSPOSED_ROWS};
 use super::shape::{Kind, Shape};
+use super::{Layout, runs};
 use crate::region::{Region, RegionMut};
 
 impl Layout {
@@ -55,7 +56,7 @@ impl Layout {
                         len
                     }
                     Span::Copies { shape, count, stride } => {
-                        copies::<PACK>(ends, shape, axis(shape, count, stride));
+                        copies::<PACK>(ends, shape, Axis::over(shape, count, stride));
                         count * shape.size()
                     }
                     Span::Entries { list, entries: range } => {
@@ -68,36 +69,71 @@ impl Layout {
     }
 }
 
-fn axis(shape: &Shape, count: u64, stride: i64) -> Axis {
-    Axis { count: count as usize, memory: stride as isize, stream: shape.size() as isize }
-}
-
 /// Copies `shape` at every step of `outer`.
 unsafe fn copies<const PACK: bool>(ends: Ends, shape: &Shape, outer: Axis) {
     // SAFETY: every branch copies the same bytes, those of the copies.
     unsafe {
-        if let Some((len, axes)) = as_nest(shape, outer) {
-            return kernels::nest::<PACK>(ends, len, &axes);
+        #[cfg(target_arch = "x86_64")]
+        if let Some(stencil) = super::stencil::Stencil::new(shape, outer) {
+            return stencil.copy::<PACK>(ends, outer);
         }
-        for copy in 0..outer.count {
-            one::<PACK>(ends.along(outer, copy), shape);
+        // Only unpacking can tell the order of the copies, and only where they overlap.
+        match Schedule::choose(shape, outer, !PACK) {
+            Schedule::Nest { len, axes } => kernels::nest::<PACK>(ends, len, &axes),
+            Schedule::Transposed { len, axes } => transposed::<PACK>(ends, len, axes),
+            Schedule::Batches { len } => {
+                for first in (0..outer.count).step_by(len) {
+                    across::<PACK>(
+                        ends.along(outer, first),
+                        shape,
+                        Axis { count: len.min(outer.count - first), ..outer },
+                    );
+                }
+            }
+            Schedule::OneByOne => (0..outer.count).for_each(|copy| one::<PACK>(ends.along(outer, copy), shape)),
         }
     }
 }
 
-/// The piece length and the loops, if the copies are at most three plain loops around one piece.
-fn as_nest(mut shape: &Shape, outer: Axis) -> Option<(usize, [Axis; 3])> {
-    let mut axes = [Axis::ONCE, Axis::ONCE, outer];
-    loop {
-        match shape.kind() {
-            None => return Some((shape.size() as usize, axes)),
-            Some(&Kind::Repeat { count, stride, ref body }) if axes[0].count == 1 => {
-                axes = [axes[1], axes[2], axis(body, count, stride)];
-                shape = body;
-            }
-            Some(_) => return None,
+/// Runs a nest with only a few steps of its last loop innermost, and the rest of that loop outermost.
+unsafe fn transposed<const PACK: bool>(ends: Ends, len: usize, mut axes: Vec<Axis>) {
+    let last = axes.len() - 1;
+    let [groups, group, left] = axes[last].grouped(TRANSPOSED_ROWS);
+    // SAFETY: the groups and what is left after them make up the last loop.
+    unsafe {
+        if left.count > 0 {
+            axes[last] = left;
+            deep_nest::<PACK>(ends.along(groups, groups.count), len, &axes);
+        }
+        axes[last] = group;
+        axes.insert(0, groups);
+        deep_nest::<PACK>(ends, len, &axes);
+    }
+}
+
+unsafe fn deep_nest<const PACK: bool>(ends: Ends, len: usize, axes: &[Axis]) {
+    let mut nest = [Axis::ONCE; 4];
+    // SAFETY: both branches visit every point of `axes`.
+    unsafe {
+        if let Some(unused) = nest.len().checked_sub(axes.len()) {
+            nest[unused..].copy_from_slice(axes);
+            kernels::nest::<PACK>(ends, len, &nest);
+        } else {
+            (0..axes[0].count).for_each(|step| deep_nest::<PACK>(ends.along(axes[0], step), len, &axes[1..]));
         }
     }
+}
+
+/// Walks `shape` once, and copies each of its runs for the whole `batch`.
+unsafe fn across<const PACK: bool>(ends: Ends, shape: &Shape, batch: Axis) {
+    let mut done = 0;
+    runs::of_copies(shape, 0, 1, 0, &mut |run| {
+        let pieces = Axis::over(&Shape::Dense(run.len), run.count, run.stride);
+        let axes = [Axis::ONCE, Axis::ONCE, pieces, batch];
+        // SAFETY: the nest holds each piece of the run once for each copy.
+        unsafe { kernels::nest::<PACK>(ends.moved(run.offset as isize, done), run.len as usize, &axes) };
+        done += (run.len * run.count) as isize;
+    });
 }
 
 unsafe fn one<const PACK: bool>(ends: Ends, shape: &Shape) {
@@ -105,7 +141,9 @@ unsafe fn one<const PACK: bool>(ends: Ends, shape: &Shape) {
     unsafe {
         match shape.kind() {
             None => kernels::piece::<PACK>(ends, shape.size() as usize),
-            Some(&Kind::Repeat { count, stride, ref body }) => copies::<PACK>(ends, body, axis(body, count, stride)),
+            Some(&Kind::Repeat { count, stride, ref body }) => {
+                copies::<PACK>(ends, body, Axis::over(body, count, stride))
+            }
             Some(Kind::List(list)) => entries::<PACK>(ends, list, 0..list.len()),
             Some(Kind::Sequence(parts)) => {
                 for part in parts {
@@ -125,7 +163,9 @@ unsafe fn entries<const PACK: bool>(ends: Ends, list: &List, range: Range<usize>
     let mut done = 0;
     list.for_each_entry(range, |offset, count| {
         // SAFETY: this is an entry and its place in the stream.
-        unsafe { copies::<PACK>(ends.moved(offset as isize, done), &list.unit, axis(&list.unit, count, list.step)) };
+        unsafe {
+            copies::<PACK>(ends.moved(offset as isize, done), &list.unit, Axis::over(&list.unit, count, list.step))
+        };
         done += (count * list.unit.size()) as isize;
     });
 }

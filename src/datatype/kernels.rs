@@ -8,7 +8,13 @@
 use std::ops::Range;
 use std::ptr;
 
-use super::list::List;
+use super::list::{List, wide, with_columns};
+use super::shape::Shape;
+
+pub(super) const LINE_BYTES: usize = 64;
+
+/// How many pieces ahead to prefetch: enough to hide the latency of memory, few enough to stay in the first cache.
+const PREFETCH_PIECES: usize = 64;
 
 /// A place in scattered memory and the matching place in the packed stream.
 #[derive(Clone, Copy)]
@@ -27,6 +33,20 @@ pub(super) struct Axis {
 
 impl Axis {
     pub const ONCE: Self = Self { count: 1, memory: 0, stream: 0 };
+
+    /// The loop over `count` copies of `shape`.
+    #[inline]
+    pub fn over(shape: &Shape, count: u64, stride: i64) -> Self {
+        Self { count: count as usize, memory: stride as isize, stream: shape.size() as isize }
+    }
+
+    /// As a loop over groups of `len` steps, the loop within a group, and the loop over the steps left after them.
+    pub fn grouped(self, len: usize) -> [Self; 3] {
+        let steps = len as isize;
+        let (memory, stream) = (self.memory.wrapping_mul(steps), self.stream.wrapping_mul(steps));
+        let groups = Self { count: self.count / len, memory, stream };
+        [groups, Self { count: len, ..self }, Self { count: self.count % len, ..self }]
+    }
 }
 
 impl Ends {
@@ -157,25 +177,69 @@ unsafe fn four_moves<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// Copies a piece of `len` bytes at every point of three nested loops, outermost first.
-pub(super) unsafe fn nest<const PACK: bool>(ends: Ends, len: usize, axes: &[Axis; 3]) {
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub(super) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch accesses nothing and cannot fault; every x86-64 has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// Copies a piece of `len` bytes at every point of four nested loops, outermost first.
+pub(super) unsafe fn nest<const PACK: bool>(ends: Ends, len: usize, axes: &[Axis; 4]) {
+    let ahead = if len <= 2 * LINE_BYTES { prefetch_distance(axes) } else { None };
     // SAFETY: the caller's, with the mover for `len`.
-    unsafe { with_mover!(len, |mover| nest_with::<PACK>(mover, ends, axes)) }
+    unsafe { with_mover!(len, |mover| nest_with::<PACK>(mover, ends, axes, ahead)) }
+}
+
+/// How many bytes further on a piece lies that will be wanted soon, if the processor cannot guess that by itself.
+#[inline]
+fn prefetch_distance(axes: &[Axis; 4]) -> Option<isize> {
+    let (mut inner_pieces, mut jumps) = (1, false);
+    for axis in axes.iter().rev() {
+        jumps |= axis.memory.unsigned_abs() > 2 * LINE_BYTES;
+        // The last steps of a loop prefetch beyond its end, so take the first loop that is long enough to bear that.
+        if axis.count >= 4 && axis.count * inner_pieces >= 8 * PREFETCH_PIECES {
+            return jumps.then(|| axis.memory.wrapping_mul(PREFETCH_PIECES.div_ceil(inner_pieces) as isize));
+        }
+        inner_pieces *= axis.count;
+    }
+    None
 }
 
 #[inline(never)]
-unsafe fn nest_with<const PACK: bool>(mover: impl Mover, ends: Ends, &[outer, middle, inner]: &[Axis; 3]) {
-    for plane in 0..outer.count {
-        let mut row = ends.along(outer, plane);
-        for _ in 0..middle.count {
-            let mut at = row;
-            for _ in 0..inner.count {
-                let (from, to) = at.directed::<PACK>();
-                // SAFETY: this is a point of the nest.
-                unsafe { mover.copy(from, to) };
-                at = at.along(inner, 1);
+unsafe fn nest_with<const PACK: bool>(mover: impl Mover, ends: Ends, axes: &[Axis; 4], ahead: Option<isize>) {
+    let copy = |at: Ends| {
+        let (from, to) = at.directed::<PACK>();
+        // SAFETY: this is a point of the nest.
+        unsafe { mover.copy(from, to) };
+    };
+    match ahead {
+        None => for_each_point(ends, axes, copy),
+        Some(ahead) => for_each_point(ends, axes, |at| {
+            prefetch(at.memory.wrapping_offset(ahead));
+            copy(at);
+        }),
+    }
+}
+
+#[inline(always)]
+fn for_each_point(ends: Ends, &[blocks, planes, rows, pieces]: &[Axis; 4], visit: impl Fn(Ends)) {
+    for block in 0..blocks.count {
+        for plane in 0..planes.count {
+            let mut row = ends.along(blocks, block).along(planes, plane);
+            for _ in 0..rows.count {
+                let mut at = row;
+                for _ in 0..pieces.count {
+                    visit(at);
+                    at = at.along(pieces, 1);
+                }
+                row = row.along(rows, 1);
             }
-            row = row.along(middle, 1);
         }
     }
 }
@@ -186,11 +250,16 @@ pub(super) unsafe fn entries<const PACK: bool>(ends: Ends, list: &List, entries:
         // SAFETY: the caller's, with the mover for the one length.
         return unsafe { with_mover!(unit_bytes, |mover| gather::<PACK>(mover, ends, list, entries, unit_bytes)) };
     }
-    let mut done = 0;
+    let (mut done, mut later) = (0, entries.start + PREFETCH_PIECES / 4);
     list.for_each_entry(
         entries,
         #[inline(always)]
         |offset, count| {
+            if later < list.len() {
+                let start = ends.memory.wrapping_offset(list.offset(later) as isize);
+                (0..3).for_each(|line| prefetch(start.wrapping_add(line * LINE_BYTES)));
+            }
+            later += 1;
             let len = count as usize * unit_bytes;
             // SAFETY: this is an entry and its place in the stream.
             unsafe { piece::<PACK>(ends.moved(offset as isize, done), len) };
@@ -201,11 +270,16 @@ pub(super) unsafe fn entries<const PACK: bool>(ends: Ends, list: &List, entries:
 
 #[inline(never)]
 unsafe fn gather<const PACK: bool>(mover: impl Mover, ends: Ends, list: &List, entries: Range<usize>, len: usize) {
-    let mut done = 0;
-    list.for_each_entry(entries, |offset, _| {
-        let (from, to) = ends.moved(offset as isize, done).directed::<PACK>();
-        // SAFETY: this is an entry and its place in the stream.
-        unsafe { mover.copy(from, to) };
-        done += len as isize;
+    with_columns!(&list.table, |columns| {
+        let mut at = ends.moved(wide(columns.offsets[0]).wrapping_neg() as isize, 0);
+        for (entry, &offset) in entries.clone().zip(&columns.offsets[entries]) {
+            if let Some(&later) = columns.offsets.get(entry + PREFETCH_PIECES) {
+                prefetch(at.memory.wrapping_offset(later as isize));
+            }
+            let (from, to) = at.moved(offset as isize, 0).directed::<PACK>();
+            // SAFETY: this is an entry and its place in the stream.
+            unsafe { mover.copy(from, to) };
+            at = at.moved(0, len as isize);
+        }
     });
 }

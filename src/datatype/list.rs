@@ -69,6 +69,7 @@ pub(super) fn wide<W: Word>(word: W) -> i64 {
 }
 
 impl List {
+    #[inline]
     pub fn len(&self) -> usize {
         with_columns!(&self.table, |columns| columns.offsets.len())
     }
@@ -86,6 +87,7 @@ impl List {
         }
     }
 
+    #[inline]
     pub fn offset(&self, entry: usize) -> i64 {
         with_columns!(&self.table, |columns| wide(columns.offsets[entry]) - wide(columns.offsets[0]))
     }
@@ -124,7 +126,11 @@ impl List {
     /// `None` if the list is malformed or overflows.
     pub fn summarise(&self) -> Option<Summary> {
         let unit = self.unit.summary();
-        let survey = with_columns!(&self.table, |columns| columns.survey(self.step))?;
+        let quick_survey = match &self.table {
+            Table::Narrow(columns) if self.unit.is_dense_at(self.step) => columns.survey_if_ascending(self.step),
+            _ => None,
+        };
+        let survey = quick_survey.or_else(|| with_columns!(&self.table, |columns| columns.survey(self.step)))?;
         let entries = self.len();
         let is_dense = self.dense_unit_bytes().is_some();
         let mut arrangement = unit.followed_at(survey.least_distance);
@@ -158,9 +164,9 @@ struct Survey {
     high: i64,
     last: i64,
     bits: u64,
-    /// From an entry's last unit to the next entry.
+    /// A lower bound of the way from an entry's last unit to the next entry.
     least_distance: i64,
-    /// From an entry's first unit to the next entry.
+    /// A lower bound of the way from an entry's first unit to the next entry.
     least_advance: i64,
 }
 
@@ -234,5 +240,33 @@ impl<W: Word> Columns<W> {
         }
         *survey = Survey { units: (start - wide(self.starts[0])) as u64, low, high, last, least_distance, ..*survey };
         Some(most_extra as u64 + 1)
+    }
+}
+
+impl Columns<i32> {
+    /// The usual file layout, dense runs that ascend, needs no minima: its one pass is 32-bit vector code.
+    fn survey_if_ascending(&self, unit_bytes: i64) -> Option<Survey> {
+        let (offsets, starts) = (&self.offsets[..], &self.starts[..]);
+        if offsets.is_empty() || starts.len() != offsets.len() + 1 {
+            return None;
+        }
+        let final_entry = offsets.len() - 1;
+        let count_of = |entry: usize| starts[entry + 1].wrapping_sub(starts[entry]);
+        let units = wide(starts[final_entry + 1]) - wide(starts[0]);
+        // With that, and no sign bit in any value or difference, nothing below has wrapped.
+        i32::try_from(units.checked_mul(unit_bytes)?).ok()?;
+        let mut signs = offsets[0] | starts[0] | starts[final_entry + 1] | count_of(final_entry).wrapping_sub(1);
+        let mut bits = 0;
+        for (&[offset, next], &[start, end]) in offsets.array_windows().zip(starts.array_windows()) {
+            let (advance, count) = (next.wrapping_sub(offset), end.wrapping_sub(start));
+            let gap = advance.wrapping_sub(count.wrapping_mul(unit_bytes as i32));
+            signs |= next | end | advance | count.wrapping_sub(1) | gap;
+            bits |= advance;
+        }
+        (signs >= 0).then(|| {
+            let last = wide(offsets[final_entry] - offsets[0]) + wide(count_of(final_entry) - 1) * unit_bytes;
+            let (units, bits) = (units as u64, bits as u64);
+            Survey { units, low: 0, high: last, last, bits, least_distance: unit_bytes, least_advance: unit_bytes }
+        })
     }
 }

@@ -16,9 +16,14 @@ mod normalise;
 mod packing;
 mod primitive;
 mod runs;
+mod schedule;
 mod serial;
 mod shape;
 mod signature;
+#[cfg(target_arch = "x86_64")]
+mod stencil;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use arrays::{Distribution, Order};
