@@ -21,6 +21,9 @@ pub use fcoll_strategies as strategies;
 mod hints;
 pub use hints::{HintEntry, HintSource, Hints, ResolvedHints, format_size, parse_size, read_text};
 
+mod pattern;
+pub use pattern::{Declared, Footprint, Pattern, RecordedAccess, RecordedCall, RecordedFile};
+
 mod engine;
 pub use engine::{Report, Statistics, Visitor, WindowView};
 

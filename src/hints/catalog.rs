@@ -10,12 +10,7 @@ use crate::strategies::{PRIORITY, Parameter, Registry, Unit};
 const ALIASES: [(&str, &str); 3] =
     [("cb_nodes", "num_io_procs"), ("aggregators", "num_io_procs"), ("striping_unit", "stripe_size")];
 
-const BACKENDS: [(&str, Backend); 4] = [
-    ("auto", Backend::Auto),
-    ("io_uring", Backend::IoUring),
-    ("pwritev", Backend::Pwritev),
-    ("tokio_uring", Backend::TokioUring),
-];
+const BACKENDS: [Backend; 4] = [Backend::Auto, Backend::IoUring, Backend::Pwritev, Backend::TokioUring];
 
 pub(super) const DEFAULT_QUEUE_DEPTH: u64 = 8;
 pub(super) const DEFAULT_SMALL_CALL_BYTES: u64 = 128 << 10;
@@ -168,7 +163,7 @@ pub(super) fn parse_strategy(text: &str, registry: &Registry) -> Result<Option<&
 }
 
 pub(super) fn parse_backend(text: &str) -> Result<Backend, String> {
-    parse_choice(text, &BACKENDS)
+    parse_choice(text, &BACKENDS.map(|backend| (backend.name(), backend)))
 }
 
 /// `None` is `auto`. `enable`, `disable` and `automatic` are ROMIO's words.
@@ -205,8 +200,4 @@ pub(super) fn show_number(number: Option<u64>, unit: Unit) -> String {
         (Some(count), Unit::Count) => count.to_string(),
         (Some(bytes), Unit::Bytes) => format_size(bytes),
     }
-}
-
-pub(super) fn show_backend(backend: Backend) -> &'static str {
-    BACKENDS.iter().find(|(_, known)| *known == backend).map_or("auto", |(name, _)| name)
 }

@@ -183,7 +183,7 @@ impl ResolvedHints {
     fn show(&self, key: Key) -> String {
         match key {
             Key::Strategy => self.strategy().unwrap_or("auto").to_owned(),
-            Key::Backend => catalog::show_backend(self.backend).to_owned(),
+            Key::Backend => self.backend.name().to_owned(),
             Key::Direct => self.direct.map_or("auto".to_owned(), |direct| direct.to_string()),
             Key::Mapping => self.mapping.to_string(),
             Key::QueueDepth => self.queue_depth.to_string(),

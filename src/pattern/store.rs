@@ -1,0 +1,126 @@
+//! The file that `FCOLL_RECORD` names. All that one run's opens share is in this file, under its lock.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Pattern, RecordedFile};
+use crate::{Error, Result};
+
+const MAX_FILES: usize = 64;
+/// A pattern of this size takes no further files.
+const FULL_BYTES: usize = 256 << 20;
+const MARKER: &str = "\"fcoll_pattern\"";
+
+pub(crate) struct Store {
+    path: PathBuf,
+}
+
+/// Who saved a pattern, and when. It decides whether the next save adds to the pattern or replaces it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Run {
+    id: String,
+    saved_unix_ms: u64,
+}
+
+impl Store {
+    /// Checks now, before the program has done its work, that a pattern can be saved at `path`.
+    pub(crate) fn new(path: &Path) -> Result<Self> {
+        let path = std::path::absolute(path).map_err(|error| failure(path, &error))?;
+        lock(&path).map_err(|error| failure(&path, &error))?;
+        Ok(Self { path })
+    }
+
+    /// Adds one open to this run's pattern. The pattern of an earlier run is replaced.
+    pub(crate) fn add(&self, open: RecordedFile) -> Result<()> {
+        self.update(open).map_err(|error| failure(&self.path, &error))
+    }
+
+    fn update(&self, open: RecordedFile) -> io::Result<()> {
+        let (mut file, mut text) = (lock(&self.path)?, String::new());
+        file.read_to_string(&mut text)?;
+        let (run, started_unix_ms) = Run::now();
+        // Other processes of this job saved after this one started; earlier runs, before.
+        let is_ours = |saved: &Run| saved.id == run.id || started_unix_ms.is_some_and(|ms| saved.saved_unix_ms > ms);
+        let earlier = Pattern::parse(&text).ok().filter(|pattern| is_ours(&pattern.run));
+        let is_full = earlier.as_ref().is_some_and(|it| it.files.len() >= MAX_FILES || text.len() >= FULL_BYTES);
+        let mut pattern = Pattern { run, ..earlier.unwrap_or_else(Pattern::empty) };
+        match pattern.files.iter_mut().find(|it| (&it.ranks, it.omitted_calls) == (&open.ranks, open.omitted_calls)) {
+            Some(same) => same.opens += 1,
+            None if is_full => pattern.omitted_opens += 1,
+            None => pattern.files.push(open),
+        }
+        let mut json = Vec::new();
+        pattern.serialize(&mut serde_json::Serializer::with_formatter(&mut json, ObjectPerLine::default()))?;
+        json.push(b'\n');
+        file.write_all_at(&json, 0)?;
+        file.set_len(json.len() as u64)
+    }
+}
+
+/// Opens and locks the file, unless it holds something other than a pattern.
+fn lock(path: &Path) -> io::Result<File> {
+    let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    file.lock()?;
+    let mut head = [0; 64];
+    let len = file.read_at(&mut head, 0)?;
+    if len > 0 && !String::from_utf8_lossy(&head).contains(MARKER) {
+        return Err(io::Error::other("the file exists and is no pattern; remove it or name another"));
+    }
+    Ok(file)
+}
+
+fn failure(path: &Path, error: &io::Error) -> Error {
+    Error::io(&format!("record to {}, which FCOLL_RECORD names", path.display()), error)
+}
+
+impl Run {
+    /// This run, and a time by which this process had started.
+    fn now() -> (Self, Option<u64>) {
+        let saved_unix_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+        let start = process_start();
+        let process = || format!("{}-{}", std::process::id(), start.map_or(0, |(tick, _)| tick));
+        let id = std::env::var("FCOLL_RENDEZVOUS").unwrap_or_else(|_| process());
+        (Self { id, saved_unix_ms }, start.map(|(_, age_ms)| saved_unix_ms.saturating_sub(age_ms)))
+    }
+}
+
+/// The clock tick since boot in which this process started, and the milliseconds since that tick ended.
+#[cfg(target_os = "linux")]
+fn process_start() -> Option<(u64, u64)> {
+    // The start is field 22. Field 2 is the command, which may hold spaces and ends at the last parenthesis.
+    let status = std::fs::read_to_string("/proc/self/stat").ok()?;
+    let tick = status.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok().filter(|&tick: &u64| tick > 0)?;
+    let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+    let uptime_ms = uptime.tv_sec as u64 * 1000 + uptime.tv_nsec as u64 / 1_000_000;
+    Some((tick, uptime_ms.saturating_sub((tick + 1) * 1000 / rustix::param::clock_ticks_per_second())))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn process_start() -> Option<(u64, u64)> {
+    None
+}
+
+/// Starts each object on a line of its own, so that people can read a pattern and errors can name a line.
+/// The usual pretty form would spend a line on every number of an index list.
+#[derive(Default)]
+struct ObjectPerLine {
+    depth: usize,
+}
+
+impl serde_json::ser::Formatter for ObjectPerLine {
+    fn begin_object<W: ?Sized + io::Write>(&mut self, writer: &mut W) -> io::Result<()> {
+        self.depth += 1;
+        if self.depth > 1 { write!(writer, "\n{:1$}{{", "", self.depth - 1) } else { writer.write_all(b"{") }
+    }
+
+    fn end_object<W: ?Sized + io::Write>(&mut self, writer: &mut W) -> io::Result<()> {
+        self.depth -= 1;
+        writer.write_all(b"}")
+    }
+}
