@@ -33,3 +33,7 @@ pub use file::{Batch, File, Independent, OpenOptions, Ordered, ReadBatch, Reques
 pub mod formats;
 
 pub mod checkpoint;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/checkpoints.md")]
+struct CheckpointsPage;

@@ -1,5 +1,7 @@
 //! The `fcoll` command.
 
+mod checkpoint;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -13,11 +15,19 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// List a checkpoint's arrays and metadata.
+    Inspect(checkpoint::inspect::Args),
+    /// Check every bit of checkpoints against their checksums.
+    Verify(checkpoint::verify::Args),
+}
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Inspect(args) => checkpoint::inspect::run(&args),
+            Self::Verify(args) => checkpoint::verify::run(&args),
+        }
     }
 }
 

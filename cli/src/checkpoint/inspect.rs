@@ -1,0 +1,82 @@
+//! `fcoll inspect`: what a checkpoint holds, from its header alone.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use fcoll::checkpoint::{ArrayInfo, Checkpoint};
+use indicatif::HumanBytes;
+use serde_json::{Map, Value, json};
+
+use super::{open_each, printable};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A checkpoint, or the directory of a series.
+    path: PathBuf,
+    /// Print one line of JSON for each checkpoint.
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let mut out = io::stdout().lock();
+    let mut status = ExitCode::SUCCESS;
+    for (_, opened) in open_each(&args.path) {
+        match opened {
+            Ok(checkpoint) if args.json => writeln!(out, "{}", to_json(&checkpoint)?)?,
+            Ok(checkpoint) => describe(&mut out, &checkpoint)?,
+            Err(error) => {
+                eprintln!("fcoll: {}", printable(error));
+                status = ExitCode::FAILURE;
+            }
+        }
+    }
+    Ok(status)
+}
+
+fn size_bytes(array: &ArrayInfo) -> u64 {
+    array.bytes().end - array.bytes().start
+}
+
+fn describe(out: &mut impl Write, checkpoint: &Checkpoint) -> io::Result<()> {
+    let (path, size) = (printable(checkpoint.path().display()), HumanBytes(checkpoint.size_bytes()));
+    writeln!(out, "{path}: step {}, {size}, format version {}", checkpoint.step(), checkpoint.format_version())?;
+    let names = checkpoint.arrays().map(ArrayInfo::name).chain(checkpoint.metadata_json().map(|(key, _)| key));
+    let width = names.map(|name| printable(name).chars().count()).max().unwrap_or(0).min(40);
+    for array in checkpoint.arrays() {
+        write!(out, "  array     {:width$}  {array}, {}", printable(array.name()), HumanBytes(size_bytes(array)))?;
+        match checkpoint.saved_ranks(array.name()) {
+            Some(ranks) => writeln!(out, ", per rank from {ranks}")?,
+            None => writeln!(out)?,
+        }
+    }
+    for (key, json) in checkpoint.metadata_json() {
+        writeln!(out, "  metadata  {:width$}  {}", printable(key), printable(json))?;
+    }
+    Ok(())
+}
+
+fn to_json(checkpoint: &Checkpoint) -> Result<Value> {
+    let array = |array: &ArrayInfo| {
+        json!({
+            "name": array.name(),
+            "dtype": array.dtype(),
+            "shape": array.shape(),
+            "record": array.record(),
+            "saved_ranks": checkpoint.saved_ranks(array.name()),
+            "offset_bytes": array.bytes().start,
+            "size_bytes": size_bytes(array),
+        })
+    };
+    let metadata = checkpoint.metadata_json().map(|(key, _)| Ok((key.to_owned(), checkpoint.metadata(key)?)));
+    Ok(json!({
+        "path": checkpoint.path().to_string_lossy(),
+        "step": checkpoint.step(),
+        "format_version": checkpoint.format_version(),
+        "size_bytes": checkpoint.size_bytes(),
+        "arrays": checkpoint.arrays().map(array).collect::<Vec<_>>(),
+        "metadata": metadata.collect::<Result<Map<String, Value>>>()?,
+    }))
+}

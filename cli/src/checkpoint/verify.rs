@@ -1,0 +1,55 @@
+//! `fcoll verify`: checks every bit of checkpoints.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use fcoll::ErrorKind;
+use fcoll::checkpoint::{Checkpoint, Damage};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{open_each, printable};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit status: 0 if all are intact, 1 if any is damaged, otherwise 2 if any could not be checked."
+)]
+pub struct Args {
+    /// Checkpoints, or directories of series.
+    #[arg(required = true)]
+    paths: Vec<PathBuf>,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} at {binary_bytes_per_sec}, {eta} left")?;
+    let mut out = io::stdout().lock();
+    let (mut any_damaged, mut any_unchecked) = (false, false);
+    for (path, opened) in args.paths.iter().flat_map(|path| open_each(path)) {
+        let faults = match opened.and_then(|checkpoint| scan(checkpoint, style.clone())) {
+            Ok(damage) => damage.iter().map(Damage::to_string).collect(),
+            Err(error) if error.kind() == ErrorKind::Damaged => vec![error.cause().to_owned()],
+            Err(error) => {
+                eprintln!("fcoll: {}", printable(error));
+                any_unchecked = true;
+                continue;
+            }
+        };
+        let path = printable(path.display());
+        if faults.is_empty() {
+            writeln!(out, "{path}: intact")?;
+        }
+        for fault in faults {
+            writeln!(out, "{path}: DAMAGED: {}", printable(fault))?;
+            any_damaged = true;
+        }
+    }
+    Ok(ExitCode::from(if any_damaged { 1 } else { 2 * u8::from(any_unchecked) }))
+}
+
+fn scan(mut checkpoint: Checkpoint, style: ProgressStyle) -> fcoll::Result<Vec<Damage>> {
+    let bar = ProgressBar::new(checkpoint.size_bytes()).with_style(style);
+    let damage = checkpoint.find_damage(|done_bytes| bar.set_position(done_bytes));
+    bar.finish_and_clear();
+    damage
+}
