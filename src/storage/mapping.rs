@@ -99,3 +99,63 @@ fn populate(pages: &MmapRaw, skip_bytes: usize, len_bytes: usize) -> io::Result<
 fn populate(_pages: &MmapRaw, _skip_bytes: usize, _len_bytes: usize) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::os::unix::fs::FileExt;
+
+    use super::*;
+    use crate::storage::LocalStorage;
+
+    /// Shared memory can be mapped on every Linux, whatever holds the temporary directory.
+    fn file_and_mapping() -> (std::fs::File, Mapping) {
+        let file = std::fs::File::from(rustix::fs::memfd_create("mapped", rustix::fs::MemfdFlags::CLOEXEC).unwrap());
+        let mapping = Mapping::new(LocalStorage::default().adopt(file.try_clone().unwrap()).unwrap());
+        (file, mapping)
+    }
+
+    fn store_ends(mapping: &mut Mapping, range: Range<u64>) {
+        let mut window = mapping.window(range).unwrap().expect("the file can be mapped");
+        let last = window.len_bytes() - 1;
+        // SAFETY: both bytes lie within the window.
+        unsafe {
+            window.start().write(b'<');
+            window.start().add(last).write(b'>');
+        }
+    }
+
+    fn read<const LEN: usize>(file: &std::fs::File, offset: u64) -> [u8; LEN] {
+        let mut bytes = [0; LEN];
+        file.read_exact_at(&mut bytes, offset).unwrap();
+        bytes
+    }
+
+    #[test]
+    fn a_window_may_straddle_segments() {
+        let (file, mut mapping) = file_and_mapping();
+        file.write_all_at(b"....", SEGMENT_BYTES - 3).unwrap();
+        store_ends(&mut mapping, SEGMENT_BYTES - 2..SEGMENT_BYTES + 2);
+        assert_eq!(&read(&file, SEGMENT_BYTES - 3), b".<..>");
+        assert_eq!(file.metadata().unwrap().len(), SEGMENT_BYTES + 2);
+    }
+
+    #[test]
+    fn a_file_that_shrank_between_calls_causes_no_bus_error() {
+        let (file, mut mapping) = file_and_mapping();
+        store_ends(&mut mapping, 10_000..10_003);
+        file.set_len(0).unwrap();
+        store_ends(&mut mapping, 10_001..10_003);
+        assert_eq!(&read(&file, 10_000), b"\0<>");
+    }
+
+    #[test]
+    fn no_more_than_the_limit_stays_mapped() {
+        let (file, mut mapping) = file_and_mapping();
+        for start in (0..40).map(|index| index << 30) {
+            store_ends(&mut mapping, start..start + 2);
+            assert!(mapping.segments.iter().map(|kept| kept.pages.len() as u64).sum::<u64>() <= KEPT_BYTES);
+        }
+        mapping.clear();
+        assert_eq!([read(&file, 0), read(&file, 39 << 30)], [*b"<>"; 2]);
+    }
+}

@@ -4,11 +4,13 @@
 //! code, and may return short counts, `EINTR` and `EAGAIN` as the kernel does: the library retries them.
 
 mod aligned;
+pub mod conformance;
 mod geometry;
 mod local;
 mod mapping;
 mod queue;
 mod retry;
+pub mod simulated;
 mod thread_queue;
 mod traits;
 mod transfers;

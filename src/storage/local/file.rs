@@ -165,6 +165,8 @@ impl StorageFile for LocalFile {
                 }
                 Err(error) => Err(io::Error::new(error.kind(), format!("io_uring is refused: {error}"))),
             },
+            #[cfg(all(target_os = "linux", feature = "tokio-uring"))]
+            Backend::TokioUring => Ok(Box::new(super::tokio_ring::TokioQueue::new(self.descriptors.clone(), depth)?)),
             _ => self.backend.check().map(|()| self.thread_queue("pwritev".into())),
         }
     }

@@ -8,6 +8,8 @@ mod probe;
 #[cfg(target_os = "linux")]
 mod ring;
 mod system;
+#[cfg(all(target_os = "linux", feature = "tokio-uring"))]
+mod tokio_ring;
 
 use std::ffi::OsString;
 use std::fs::{self, File};

@@ -17,11 +17,11 @@ use super::file::Descriptors;
 use crate::storage::{Completion, Direction, Queue, Transfer};
 
 /// The most that Linux moves in one call.
-const LARGEST_TRANSFER_BYTES: usize = 0x7fff_f000;
+pub(super) const LARGEST_TRANSFER_BYTES: usize = 0x7fff_f000;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// How often a ring that can no longer be entered is checked for completions.
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
-const MOST_ENTRIES: usize = 4096;
+pub(super) const MOST_ENTRIES: usize = 4096;
 
 /// Sets up a ring and proves that it can be used: a seccomp filter may allow one call and refuse the next.
 pub(super) fn open(depth: usize) -> io::Result<IoUring> {
