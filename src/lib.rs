@@ -37,3 +37,15 @@ pub mod checkpoint;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/checkpoints.md")]
 struct CheckpointsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/buffers.md")]
+struct BuffersPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/formats.md")]
+struct FormatsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/embedding.md")]
+struct EmbeddingPage;

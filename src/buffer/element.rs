@@ -127,7 +127,7 @@ impl<S, F> fmt::Debug for Field<S, F> {
 /// let stations = [Station { name: "north".into(), pressure: 1013.0 }];
 /// let pressures = fcoll::Source::field(&stations, fcoll::field!(Station, pressure));
 /// assert_eq!(pressures.stored_bytes()?, 4);
-/// # fcoll::Result::Ok(())
+/// # Ok::<(), fcoll::Error>(())
 /// ```
 ///
 /// A field of a union could be uninitialised, and is refused:

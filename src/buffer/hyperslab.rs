@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 /// let slab = Hyperslab::new(&[1, 0], &[1, 2], &[2, 3], &[1, 1]);
 /// assert_eq!(slab.shape()?, [2, 3]);
 /// assert_eq!(slab.datatype(&Datatype::of::<f64>(), &[4, 6])?.size(), 48);
-/// # fcoll::Result::Ok(())
+/// # Ok::<(), fcoll::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hyperslab {

@@ -21,7 +21,7 @@ const CACHED_ELEMENTS: usize = 16;
 /// // Slot 1 is a ghost cell. Slots 0 and 3 both name element 7: slot 3 is written, and a read fills both.
 /// let map = IndexMap::new([Some(7), None, Some(2), Some(7)])?;
 /// assert_eq!((map.slots(), map.elements()), (4, 2));
-/// # fcoll::Result::Ok(())
+/// # Ok::<(), fcoll::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct IndexMap(Arc<Sorted>);

@@ -1,0 +1,14 @@
+//! What a format needs from a file, and the formats built on it, all as a user would call them.
+
+#[forbid(unsafe_code)]
+mod buffers;
+#[cfg(feature = "hdf5")]
+mod hdf5;
+mod nonblocking;
+mod npy;
+mod peers;
+mod placement;
+#[forbid(unsafe_code)]
+mod support;
+#[cfg(feature = "ndarray")]
+mod views;
