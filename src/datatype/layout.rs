@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::cursor::{Span, Tiling};
-use super::shape::{Arrangement, Shape};
-use super::{Datatype, Run, checked, runs, times};
+use super::definition::Markers;
+use super::shape::{Arrangement, Placed, Shape};
+use super::{Datatype, Primitive, Primitives, Run, checked, runs, times};
 use crate::{Error, Result};
 
 /// A range of the stream of a datatype's tiling, renumbered from 0. Making and cloning one takes constant time.
@@ -49,6 +50,16 @@ impl Layout {
         }
         let origin = checked(offset.checked_add(datatype.bytes.offset))?;
         Self::tiled(&datatype.bytes.shape, origin, datatype.extent(), stream.start, stream.end - stream.start)
+    }
+
+    /// A type of plain bytes, an offset and a range for which [`streaming`](Self::streaming) gives this layout again.
+    pub(crate) fn to_tiling(&self) -> Result<(Datatype, u64, Range<u64>)> {
+        let is_dense = self.shape.is_dense_at(self.stride);
+        let (shape, extent) = if is_dense { (Shape::Dense(1), 1) } else { (self.shape.clone(), self.stride) };
+        let markers = Markers { lower: 0, upper: extent };
+        let bytes = Placed { offset: self.origin.min(0), shape };
+        let datatype = Datatype::assemble(bytes, Primitives::Uniform(Primitive::U8), Some(markers))?;
+        Ok((datatype, self.origin.max(0) as u64, self.skip..self.skip + self.size))
     }
 
     /// `len` adjacent bytes at `offset`.
@@ -138,11 +149,6 @@ impl Layout {
             Some(product) => product.div_ceil(tile.size.max(1)),
             None => (u128::from(self.size) * u128::from(tile.pieces) / u128::from(tile.size)) as u64,
         }
-    }
-
-    /// Whether the stream is one piece, or empty.
-    pub(crate) fn is_contiguous(&self) -> bool {
-        self.contiguous_at(0..self.size).is_some()
     }
 
     pub(crate) fn arrangement(&self) -> Arrangement {

@@ -62,7 +62,7 @@ fn summaries_hold() {
         if let (Arrangement::Ascending, [first, .., last]) = (layout.arrangement(), bytes) {
             assert!(bytes.is_sorted_by(|before, after| before < after));
             assert_eq!(bounds, *first..last + 1);
-            assert_eq!(layout.is_contiguous(), pieces(bytes).len() == 1);
+            assert_eq!(layout.contiguous_at(0..layout.size()).is_some(), pieces(bytes).len() == 1);
         }
     });
 }
@@ -151,6 +151,15 @@ fn the_wire_keeps_every_byte() {
         let cut = Layout::decode_range(&wire).unwrap();
         assert_eq!(bytes_of(&cut, 0..cut.size()), bytes[stream]);
         assert!(layout.arrangement() != Arrangement::Ascending || cut.arrangement() == Arrangement::Ascending);
+    });
+}
+
+#[test]
+fn a_layout_turns_back_into_a_tiling() {
+    for_random_layouts(|layout, bytes, _| {
+        let (datatype, offset, stream) = layout.to_tiling().unwrap();
+        let again = Layout::streaming(&datatype, offset as i64, stream).unwrap();
+        assert_eq!(bytes_of(&again, 0..again.size()), bytes);
     });
 }
 
