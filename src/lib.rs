@@ -28,7 +28,7 @@ mod engine;
 pub use engine::{Report, Statistics, Visitor, WindowView};
 
 mod file;
-pub use file::{Batch, File, Independent, OpenOptions, Ordered, ReadBatch, Request, View, WriteBatch};
+pub use file::{Batch, File, Independent, OpenOptions, Ordered, ReadBatch, Request, SharedPointer, View, WriteBatch};
 
 pub mod formats;
 

@@ -7,6 +7,7 @@ mod nonblocking;
 mod open;
 mod ordered;
 mod request;
+mod shared_pointer;
 mod view;
 mod worker;
 
@@ -21,6 +22,7 @@ pub use open::OpenOptions;
 pub use ordered::Ordered;
 pub use request::Request;
 use request::Unclaimed;
+pub use shared_pointer::SharedPointer;
 pub use view::View;
 use worker::Worker;
 
@@ -64,6 +66,7 @@ pub struct File {
     comm: Communicator,
     view: View,
     position: u64,
+    shared_pointer: Option<SharedPointer>,
     atomic: bool,
     /// Ranks on one node share its page cache, so one of them syncs a local file for all.
     syncs_for_node: bool,
@@ -96,7 +99,11 @@ impl File {
     pub fn set_view(&mut self, offset_bytes: u64, file_type: &Datatype) -> Result<()> {
         let view = View::new(offset_bytes, file_type);
         self.finish_requests();
-        settle(&self.comm, "set_view", view.check().map_err(|error| self.setup().own(error)), || Ok(()))?;
+        let checked = view.check().map_err(|error| self.setup().own(error));
+        match &self.shared_pointer {
+            Some(pointer) => pointer.rewind(&self.comm, checked)?,
+            None => settle(&self.comm, "set_view", checked, || Ok(()))?,
+        }
         (self.view, self.position) = (view, 0);
         Ok(())
     }
@@ -224,8 +231,8 @@ impl File {
         self.collective.run(batch)
     }
 
-    /// Collective calls run in the order in which they were made.
-    fn finish_requests(&self) {
+    /// Waits for this rank's outstanding requests, as every blocking collective call does first.
+    pub fn finish_requests(&self) {
         if let Some(worker) = &self.worker {
             worker.wait_until_idle();
         }

@@ -178,6 +178,7 @@ impl OpenOptions {
             comm,
             view: View::default(),
             position: 0,
+            shared_pointer: None,
             atomic: false,
             syncs_for_node,
             unsynced_directory: None,
