@@ -49,3 +49,7 @@ struct FormatsPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/embedding.md")]
 struct EmbeddingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guide.md")]
+struct GuidePage;
