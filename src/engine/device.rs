@@ -81,20 +81,21 @@ impl Device {
         let geometry = self.file.geometry();
         let dense = terms.stored_bytes >= ranges::len(&terms.facts.range);
         let short_pieces = !dense && terms.facts.bytes / terms.facts.pieces.max(1) < LONG_PIECE_BYTES;
+        let writes = terms.facts.direction == strategies::Direction::Write;
+        let others_may_map = hints.mapping && self.file.mappable().is_some();
         let (direct, reason) = match hints.direct {
             Some(false) => (false, "a hint turns direct I/O off"),
             None if !geometry.direct_by_default => (false, "this file system is buffered by default"),
             None if terms.stored_bytes < DIRECT_CALL_BYTES => (false, "the call is small"),
             _ if geometry.direct_alignment.is_none() => (false, "the file system has no direct I/O"),
             _ if short_pieces => (false, "the call has short pieces with holes between them"),
+            _ if !dense && writes && others_may_map => (false, "the call leaves holes"),
             Some(true) => (true, "a hint turns direct I/O on"),
-            None if !dense && terms.facts.direction == strategies::Direction::Write => (false, "the call leaves holes"),
             None => (true, "a large call on a local block device"),
         };
         let direct_alignment = geometry.direct_alignment.filter(|_| direct);
-        let (written, cell_bytes) =
-            (&terms.written_range, if hints.direct.is_some() { 1 } else { LARGEST_FOLIO_BYTES });
-        let direct_writes = ranges::aligned_inside(written, cell_bytes);
+        let cell_bytes = if others_may_map { LARGEST_FOLIO_BYTES } else { 1 };
+        let direct_writes = ranges::aligned_inside(&terms.written_range, cell_bytes);
         self.access = Access { direct_alignment, direct_writes, mapping: hints.mapping && !direct, dense };
         self.meter.totals.direct_reason = reason.into();
         self.depth = self.queue_depth;

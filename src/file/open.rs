@@ -72,7 +72,7 @@ impl OpenOptions {
     /// The same on every rank: if a rank cannot open the file, a hint is wrong, or ranks differ in their arguments.
     pub fn open(&self, comm: &Communicator, path: impl AsRef<Path>) -> Result<File> {
         let path = path.as_ref();
-        let comm = comm.duplicate()?;
+        let comm = comm.duplicate_for("open")?;
         let own = |error: Error| error.on_rank(comm.rank()).in_file(path);
         let hints = self.resolve().map_err(own);
         let listing = self.listing(&hints, path.components().collect::<PathBuf>().display());
@@ -107,7 +107,7 @@ impl OpenOptions {
         if !self.read && !self.write {
             return self.clone().read(true).write(true).adopt(comm, file);
         }
-        let comm = comm.duplicate()?;
+        let comm = comm.duplicate_for("open")?;
         let hints = self.resolve().map_err(|error| error.on_rank(comm.rank()));
         let inode = file.metadata().map_err(|error| Error::io("inspect the file", &error).on_rank(comm.rank()));
         let name = inode.map(|metadata| format!("<open file, inode {}>", metadata.ino()));
