@@ -1,6 +1,7 @@
 //! The `fcoll` command.
 
 mod checkpoint;
+mod run;
 
 use std::process::ExitCode;
 
@@ -16,6 +17,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start a program's ranks as processes of this machine.
+    Run(run::Args),
     /// List a checkpoint's arrays and metadata.
     Inspect(checkpoint::inspect::Args),
     /// Check every bit of checkpoints against their checksums.
@@ -25,6 +28,7 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => run::run(&args),
             Self::Inspect(args) => checkpoint::inspect::run(&args),
             Self::Verify(args) => checkpoint::verify::run(&args),
         }

@@ -32,6 +32,7 @@ impl Communicator {
             let cause = format!("`{operation}` was called during another collective call on the same communicator");
             return Err(self.fail(Error::invalid(cause + "; give each thread a duplicate")));
         }
+        tracing::debug!(rank = self.rank(), context = self.0.id, operation, "collective");
         let call = Call { comm: self, operation };
         let outcome = steps(&call);
         call.flush();

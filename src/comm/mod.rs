@@ -7,6 +7,8 @@ mod buffer;
 mod call;
 mod collectives;
 mod communicator;
+pub mod conformance;
+mod ending;
 mod endpoint;
 mod exchange;
 mod graph;
@@ -14,10 +16,14 @@ mod grid;
 mod group;
 mod inbox;
 mod label;
+#[cfg(feature = "mpi")]
+pub mod mpi;
 mod patience;
 mod pool;
+pub mod processes;
 mod start;
 pub mod threads;
+mod traced;
 mod transport;
 mod wire;
 
@@ -28,7 +34,8 @@ pub use collectives::Value;
 pub use communicator::Communicator;
 pub use graph::Graph;
 pub use grid::{Block, Grid};
-pub use start::run;
+pub use start::{Launch, run};
+pub use traced::Traced;
 pub use transport::{Arrival, Body, Fetch, Tag, Transport};
 
 use crate::{Error, Result};

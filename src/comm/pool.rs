@@ -1,4 +1,4 @@
-//! Recycled heap buffers, for transports that send from ordinary memory.
+//! Recycling of message buffers.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -32,22 +32,53 @@ pub(super) fn size_class_bytes(len_bytes: usize) -> usize {
     len_bytes.next_multiple_of((len_bytes.next_power_of_two() / 8).max(ALIGNMENT_BYTES))
 }
 
-pub(super) struct Pool {
+/// Freed blocks that are kept because they are warm, up to a limit.
+pub(super) struct WarmBlocks<B> {
+    /// Each with its capacity in bytes.
+    oldest_first: VecDeque<(B, usize)>,
+    bytes: usize,
     limit_bytes: usize,
-    free: Mutex<FreeBlocks>,
 }
 
-#[derive(Default)]
-struct FreeBlocks {
-    oldest_first: VecDeque<Vec<u8>>,
-    bytes: usize,
+impl<B> WarmBlocks<B> {
+    /// For `ranks` ranks to share.
+    pub fn new(ranks: usize) -> Self {
+        let limit_bytes = KEPT_BYTES_PER_RANK.saturating_mul(ranks).min(MOST_KEPT_BYTES);
+        Self { oldest_first: VecDeque::new(), bytes: 0, limit_bytes }
+    }
+
+    /// The most recently freed block that is large enough and not wastefully so.
+    pub fn take(&mut self, least_bytes: usize) -> Option<B> {
+        let fits = |(_, capacity_bytes): &(B, usize)| (least_bytes..=2 * least_bytes).contains(capacity_bytes);
+        let age = self.oldest_first.iter().rev().take(SEARCHED_BLOCKS).position(fits)?;
+        let (block, capacity_bytes) = self.oldest_first.remove(self.oldest_first.len() - 1 - age)?;
+        self.bytes -= capacity_bytes;
+        Some(block)
+    }
+
+    /// Keeps `block`, and passes to `evict` whatever no longer fits.
+    pub fn give(&mut self, block: B, capacity_bytes: usize, mut evict: impl FnMut(B)) {
+        if capacity_bytes > self.limit_bytes {
+            return evict(block);
+        }
+        self.bytes += capacity_bytes;
+        self.oldest_first.push_back((block, capacity_bytes));
+        while self.bytes > self.limit_bytes
+            && let Some((oldest, its_bytes)) = self.oldest_first.pop_front()
+        {
+            self.bytes -= its_bytes;
+            evict(oldest);
+        }
+    }
 }
+
+/// Lends heap memory.
+pub(super) struct Pool(Mutex<WarmBlocks<Vec<u8>>>);
 
 impl Pool {
     /// A pool for `ranks` ranks to share.
     pub fn new(ranks: usize) -> Arc<Self> {
-        let limit_bytes = KEPT_BYTES_PER_RANK.saturating_mul(ranks).min(MOST_KEPT_BYTES);
-        Arc::new(Self { limit_bytes, free: Mutex::default() })
+        Arc::new(Self(Mutex::new(WarmBlocks::new(ranks))))
     }
 
     pub fn lend(self: &Arc<Self>, len_bytes: usize) -> Result<Buffer> {
@@ -55,7 +86,8 @@ impl Pool {
             return Ok(vec![0; len_bytes].into());
         }
         check_length(len_bytes)?;
-        let block = match self.take(len_bytes + ALIGNMENT_BYTES) {
+        let warm = lock(&self.0).take(len_bytes + ALIGNMENT_BYTES);
+        let block = match warm {
             Some(block) => block,
             None => bytemuck::try_zeroed_vec(size_class_bytes(len_bytes) + ALIGNMENT_BYTES).map_err(|()| {
                 Error::io(&format!("allocate a message of {len_bytes} bytes"), &rustix::io::Errno::NOMEM.into())
@@ -63,30 +95,6 @@ impl Pool {
         };
         let start = block.as_ptr().addr().wrapping_neg() % ALIGNMENT_BYTES;
         Ok(Buffer::lent(Pooled { block, start, len_bytes, pool: Arc::clone(self) }))
-    }
-
-    fn take(&self, least_bytes: usize) -> Option<Vec<u8>> {
-        let mut free = lock(&self.free);
-        let fits = |block: &Vec<u8>| (least_bytes..=2 * least_bytes).contains(&block.len());
-        let age = free.oldest_first.iter().rev().take(SEARCHED_BLOCKS).position(fits)?;
-        let index = free.oldest_first.len() - 1 - age;
-        let block = free.oldest_first.remove(index)?;
-        free.bytes -= block.len();
-        Some(block)
-    }
-
-    fn give(&self, block: Vec<u8>) {
-        if block.len() > self.limit_bytes {
-            return;
-        }
-        let mut free = lock(&self.free);
-        free.bytes += block.len();
-        free.oldest_first.push_back(block);
-        while free.bytes > self.limit_bytes
-            && let Some(oldest) = free.oldest_first.pop_front()
-        {
-            free.bytes -= oldest.len();
-        }
     }
 }
 
@@ -113,6 +121,7 @@ impl DerefMut for Pooled {
 
 impl Drop for Pooled {
     fn drop(&mut self) {
-        self.pool.give(mem::take(&mut self.block));
+        let capacity_bytes = self.block.len();
+        lock(&self.pool.0).give(mem::take(&mut self.block), capacity_bytes, drop);
     }
 }

@@ -1,16 +1,15 @@
 //! Ranks as threads of one process.
 
-use std::any::Any;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
-use std::{mem, thread};
+use std::{mem, panic, thread};
 
+use super::ending::Ending;
 use super::patience::{self, Deadline, Patience};
 use super::pool::Pool;
 use super::{Arrival, Body, Buffer, Communicator, MAX_RANKS, Tag, Transport, check_rank, lock};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// What a main thread usually gets, so that a program behaves alike as threads and as processes.
 const STACK_BYTES: usize = 8 << 20;
@@ -20,7 +19,7 @@ const MAX_THREAD_RANKS: usize = 10_000;
 /// Runs `body` on `ranks` threads and returns their results in rank order.
 ///
 /// When one rank fails, the others usually fail because of it. The error returned is the one that started it; a panic
-/// becomes an [`ErrorKind::PeerFailed`] error with the panic's message. At most 10,000 ranks are accepted.
+/// becomes an [`PeerFailed`](crate::ErrorKind::PeerFailed) error with the panic's message. At most 10,000 ranks are accepted.
 ///
 /// ```
 /// let sums = fcoll::threads::run(4, |comm| comm.allreduce(comm.rank(), |lower, higher| lower + higher))?;
@@ -39,32 +38,24 @@ where
     thread::scope(|scope| {
         let mut running = Vec::with_capacity(ranks);
         for (rank, comm) in communicators(ranks).into_iter().enumerate() {
-            let bystander = comm.bystander_flag();
             // On failure the remaining communicators are dropped, which releases the ranks already started.
             let handle = thread::Builder::new()
                 .name(format!("rank {rank}"))
                 .stack_size(STACK_BYTES)
-                .spawn_scoped(scope, move || panic::catch_unwind(AssertUnwindSafe(|| body(comm))))
+                .spawn_scoped(scope, move || Ending::of(body, comm))
                 .map_err(|error| Error::io("start a thread", &error).on_rank(rank))?;
-            running.push((handle, bystander));
+            running.push(handle);
         }
         let (mut values, mut failures) = (Vec::with_capacity(ranks), Vec::new());
-        for (rank, (handle, bystander)) in running.into_iter().enumerate() {
-            let outcome = handle.join().flatten();
-            let is_bystander = bystander.load(Ordering::Relaxed);
-            match outcome {
-                Ok(Ok(value)) => values.push(value),
-                Ok(Err(error)) => failures.push(((is_bystander, 1), error)),
-                Err(payload) => failures.push(((is_bystander, 0), panic_error(&*payload).on_rank(rank).into())),
+        for handle in running {
+            let ending = handle.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+            match ending.result {
+                Ok(value) => values.push(value),
+                Err(error) => failures.push(((ending.is_bystander, !ending.panicked), error)),
             }
         }
         failures.into_iter().min_by_key(|(precedence, _)| *precedence).map_or(Ok(values), |(_, error)| Err(error))
     })
-}
-
-pub(super) fn panic_error(payload: &(dyn Any + Send)) -> Error {
-    let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
-    Error::new(ErrorKind::PeerFailed, text.map_or("panicked".into(), |text| format!("panicked: {text}")))
 }
 
 /// The communicators of `ranks` ranks, in rank order, to hand to threads of your own.

@@ -1,0 +1,238 @@
+//! The MPI transport: guards a [`Link`] against the wrong thread and the wrong time, and waits on it.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
+
+use super::finalize::FinalizeHook;
+use super::link::{FetchId, Link, Notice, Permit};
+use super::rsmpi::{ffi, topology};
+use super::setup::{self, Access};
+use crate::Result;
+use crate::comm::patience::{Deadline, Patience};
+use crate::comm::pool::Pool;
+use crate::comm::{Arrival, Body, Buffer, Fetch, Tag, Transport, check_rank, lock};
+
+/// MPI offers no wait that both sleeps and times out. So a rank polls: eagerly for this long, then between naps.
+const EAGER: Duration = Duration::from_millis(3);
+const IDLE_NAP: Duration = Duration::from_millis(1);
+/// Transfers move only while both ends poll.
+const BUSY_NAP: Duration = Duration::from_micros(50);
+/// How long a panicking rank waits for the others to close. It must get to exit, so that the launcher ends the job.
+const PANIC_CLOSE: Duration = Duration::from_secs(2);
+
+/// The transport over a duplicate of an MPI communicator. Dropping it is collective.
+pub struct MpiTransport {
+    shared: Arc<Shared>,
+    hook: Option<FinalizeHook>,
+    pool: Arc<Pool>,
+    rank: usize,
+    nodes: Vec<u32>,
+    allows_worker_threads: bool,
+    patience: Patience,
+}
+
+struct Shared {
+    access: Access,
+    /// `None` once closed. Every MPI call is made under this lock.
+    link: Mutex<Option<Link>>,
+    activity: AtomicU64,
+    dropping_thread: OnceLock<ThreadId>,
+}
+
+impl Shared {
+    fn permit(&self) -> Result<Permit> {
+        self.access.check()?;
+        // SAFETY: the thread level allows this thread. MPI is not finalised, and cannot be while the caller holds the
+        // lock: the hook takes it first, or else the caller of `from_raw` has promised.
+        Ok(unsafe { Permit::new() })
+    }
+
+    fn with_link<R>(&self, action: impl FnOnce(&mut Link, &Permit) -> R) -> Result<R> {
+        let mut link = lock(&self.link);
+        let link = link.as_mut().ok_or_else(setup::finalized)?;
+        let result = action(link, &self.permit()?);
+        self.activity.store(link.activity, Ordering::Release);
+        Ok(result)
+    }
+
+    fn close(&self, hook: Option<FinalizeHook>) {
+        let mut guard = lock(&self.link);
+        // On the wrong thread the link stays, for the hook to close or to be leaked.
+        let Ok(permit) = self.permit() else { return };
+        let Some(link) = guard.take() else { return };
+        let (start, deadline) = (Instant::now(), Deadline::after(thread::panicking().then_some(PANIC_CLOSE)));
+        link.close(&permit, || {
+            pause(start, IDLE_NAP);
+            !deadline.has_passed()
+        });
+        hook.into_iter().for_each(|hook| hook.remove(&permit));
+    }
+}
+
+fn pause(waiting_since: Instant, longest_nap: Duration) {
+    match waiting_since.elapsed() {
+        waited if waited < EAGER => thread::yield_now(),
+        waited => thread::sleep(longest_nap.min(waited / 32)),
+    }
+}
+
+impl MpiTransport {
+    /// Collective: see [`from_communicator`](super::from_communicator). `MPI_Finalize` closes it if it is still open.
+    pub fn new(comm: &impl topology::Communicator) -> Result<Self> {
+        // SAFETY: rsmpi keeps the handle live while it is borrowed.
+        unsafe { Self::guarded(comm.as_raw()) }
+    }
+
+    pub(super) fn world() -> Result<Self> {
+        // SAFETY: the world is live whenever MPI is.
+        unsafe { Self::guarded(ffi::RSMPI_COMM_WORLD) }
+    }
+
+    /// # Safety
+    /// `comm` is a live communicator, if MPI is live.
+    unsafe fn guarded(comm: ffi::MPI_Comm) -> Result<Self> {
+        // SAFETY: the hook below takes the place of a promise about finalising.
+        let mut transport = unsafe { Self::connect(comm, Access::determine(false)?) }?;
+        let shared = Arc::clone(&transport.shared);
+        // Removing the hook runs it, on a thread that holds the lock and has closed already.
+        let close = Box::new(move || {
+            if shared.dropping_thread.get() != Some(&thread::current().id()) {
+                shared.close(None);
+            }
+        });
+        transport.hook = Some(transport.shared.with_link(|_, permit| FinalizeHook::install(permit, close))?);
+        Ok(transport)
+    }
+
+    /// Collective: a transport between the ranks of `comm`, which is not freed. An inter-communicator is refused.
+    ///
+    /// It stays usable inside the callbacks of `MPI_Finalize`. After that its calls fail, and dropping it does nothing.
+    ///
+    /// # Safety
+    /// `comm` is a live communicator or `MPI_COMM_NULL`. No thread finalises MPI during a call on the transport. Under
+    /// `MPI_THREAD_SERIALIZED`, no other thread is in MPI during such a call.
+    pub unsafe fn from_raw(comm: ffi::MPI_Comm) -> Result<Self> {
+        // SAFETY: by the caller's promises.
+        unsafe { Self::connect(comm, Access::determine(true)?) }
+    }
+
+    /// # Safety
+    /// `comm` is live or null, and `access` was just determined on this thread.
+    unsafe fn connect(comm: ffi::MPI_Comm, access: Access) -> Result<Self> {
+        // SAFETY: determining `access` showed that this thread may call MPI.
+        let (duplicate, permit) = unsafe { (setup::duplicate(comm)?, Permit::new()) };
+        let setup::Duplicate { handle, rank, nodes, allows_worker_threads } = duplicate;
+        let pool = Pool::new(1);
+        let link = Mutex::new(Some(Link::new(&permit, handle, rank, Arc::clone(&pool))));
+        let shared = Arc::new(Shared { access, link, activity: AtomicU64::new(0), dropping_thread: OnceLock::new() });
+        // Not `available_parallelism`: launchers bind each rank to a core of its own, and it would say one.
+        // SAFETY: `sysconf` only returns a number.
+        let cores = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as usize;
+        let patience = Patience::new(nodes.iter().filter(|&&node| node == nodes[rank]).count(), cores);
+        Ok(Self { shared, hook: None, pool, rank, nodes, allows_worker_threads, patience })
+    }
+}
+
+impl Transport for MpiTransport {
+    fn name(&self) -> &'static str {
+        "mpi"
+    }
+
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn size(&self) -> usize {
+        self.nodes.len()
+    }
+
+    fn node_of(&self, rank: usize) -> usize {
+        self.nodes[rank] as usize
+    }
+
+    fn allows_worker_threads(&self) -> bool {
+        self.allows_worker_threads
+    }
+
+    fn lend(&self, len_bytes: usize) -> Result<Buffer> {
+        self.pool.lend(len_bytes)
+    }
+
+    fn send(&self, to: usize, tag: Tag, buffer: Buffer) -> Result<()> {
+        check_rank(to, self.size())?;
+        self.shared.with_link(|link, permit| link.send(permit, to, tag, buffer))?
+    }
+
+    fn is_sending(&self, tag: Tag) -> bool {
+        self.shared.with_link(|link, permit| link.is_sending(permit, tag)).unwrap_or(false)
+    }
+
+    fn poll(&self, arrivals: &mut Vec<Arrival>) -> Result<()> {
+        let arrival = |notice| match notice {
+            Notice::Enclosed { from, tag, buffer } => Arrival::Message { from, tag, body: Body::Here(buffer) },
+            Notice::Announced { from, tag, id } => {
+                let body = Body::Remote(Box::new(Announced { shared: Arc::clone(&self.shared), id }));
+                Arrival::Message { from, tag, body }
+            }
+            Notice::Closed(rank) => Arrival::Closed(rank),
+        };
+        self.shared.with_link(|link, permit| {
+            link.progress(permit);
+            arrivals.extend(link.notices.drain(..).map(arrival));
+        })
+    }
+
+    fn activity(&self) -> u64 {
+        self.shared.activity.load(Ordering::Acquire)
+    }
+
+    fn wait(&self, seen_activity: u64, timeout: Option<Duration>) {
+        let deadline = Deadline::after(timeout);
+        // How long to nap, or `None` if there is news. An error is news too: the caller's next poll reports it.
+        let attempt = || {
+            let attempt = self.shared.with_link(|link, permit| {
+                link.progress(permit);
+                (link.activity == seen_activity).then(|| if link.is_busy() { BUSY_NAP } else { IDLE_NAP })
+            });
+            attempt.ok().flatten()
+        };
+        if self.patience.stay_awake(deadline, || attempt().is_none()) {
+            return;
+        }
+        let start = Instant::now();
+        while let Some(nap) = attempt().filter(|_| !deadline.has_passed()) {
+            pause(start, nap.min(deadline.remaining()));
+        }
+    }
+}
+
+impl Drop for MpiTransport {
+    fn drop(&mut self) {
+        if self.shared.access.check().is_ok() {
+            self.shared.dropping_thread.get_or_init(|| thread::current().id());
+            self.shared.close(self.hook.take());
+        }
+    }
+}
+
+/// A long message that is still with its sender.
+struct Announced {
+    shared: Arc<Shared>,
+    id: FetchId,
+}
+
+impl Fetch for Announced {
+    fn poll(&mut self) -> Result<Option<Buffer>> {
+        self.shared.with_link(|link, permit| link.fetch(permit, self.id))?
+    }
+}
+
+impl Drop for Announced {
+    fn drop(&mut self) {
+        if let Some(link) = lock(&self.shared.link).as_mut() {
+            link.discard(self.id);
+        }
+    }
+}

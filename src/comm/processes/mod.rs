@@ -1,0 +1,81 @@
+//! Ranks as processes of one machine that share memory. No MPI is needed.
+//!
+//! [`Job`], which is behind `fcoll run`, starts such processes. Processes started by anything else can [`join`].
+
+mod allocator;
+mod job;
+mod rendezvous;
+mod segment;
+mod system;
+mod transport;
+
+use std::env;
+use std::time::Duration;
+
+pub use job::{Failure, Job};
+pub use transport::ProcessTransport;
+
+use super::Communicator;
+use super::ending::Ending;
+use crate::{Error, Result};
+
+/// The most processes in a job.
+pub const MAX_PROCESSES: usize = 4096;
+
+/// A process's rank, the number of ranks, and the name under which they meet.
+pub(super) const VARIABLES: [&str; 3] = ["FCOLL_RANK", "FCOLL_SIZE", "FCOLL_RENDEZVOUS"];
+/// The socket of the [`Job`] that started this process, if one did.
+const LAUNCHER_VARIABLE: &str = "FCOLL_RENDEZVOUS_LAUNCHER";
+/// With no launcher watching, a rank that is late cannot be told from one that was never started.
+const UNWATCHED_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// Joins the `size` processes of this user on this machine that give the same `name`, and returns once all have.
+///
+/// Fails, naming the absent ranks, after ten minutes; [`ProcessTransport::join`] takes another limit.
+pub fn join(rank: usize, size: usize, name: &str) -> Result<Communicator> {
+    ProcessTransport::join(rank, size, name, Some(UNWATCHED_TIMEOUT)).map(Communicator::new)
+}
+
+/// Joins as the rank that `FCOLL_RANK`, `FCOLL_SIZE` and `FCOLL_RENDEZVOUS` describe, and runs `body`. A panic in it is
+/// returned as an error.
+pub fn run<T, E: From<Error>>(body: impl FnOnce(Communicator) -> Result<T, E>) -> Result<T, E> {
+    let [rank, size, name] = VARIABLES;
+    let (rank, size, name) = (number(rank)?, number(size)?, variable(name)?);
+    let launcher = env::var(LAUNCHER_VARIABLE).ok();
+    let timeout = launcher.is_none().then_some(UNWATCHED_TIMEOUT);
+    let ending = match ProcessTransport::join(rank, size, &name, timeout) {
+        Ok(transport) => Ending::of(body, Communicator::new(transport)),
+        Err(error) => Ending { is_bystander: error.rank() != Some(rank), panicked: false, result: Err(error.into()) },
+    };
+    if let Some(launcher) = launcher.filter(|_| ending.result.is_err() && ending.is_bystander) {
+        job::report_bystander(&launcher, rank);
+    }
+    ending.result
+}
+
+fn variable(name: &str) -> Result<String> {
+    env::var(name).map_err(|error| Error::invalid(format!("{name}: {error}; a process needs {}", VARIABLES.join(", "))))
+}
+
+fn number(name: &str) -> Result<usize> {
+    let text = variable(name)?;
+    text.trim().parse().map_err(|_| Error::invalid(format!("{name} must be a whole number, not {text:?}")))
+}
+
+fn check_size(size: usize) -> Result<()> {
+    if !(1..=MAX_PROCESSES).contains(&size) {
+        return Err(Error::invalid(format!("cannot run {size} processes: give 1 to {MAX_PROCESSES}")));
+    }
+    Ok(())
+}
+
+/// "rank 3" or "ranks 0, 1, 2", shortened if there are many.
+fn name_ranks(ranks: &[usize]) -> String {
+    const NAMED: usize = 8;
+    let named = ranks.iter().take(NAMED).map(usize::to_string).collect::<Vec<_>>().join(", ");
+    match ranks.len() {
+        1 => format!("rank {named}"),
+        ..=NAMED => format!("ranks {named}"),
+        count => format!("ranks {named} and {} more", count - NAMED),
+    }
+}

@@ -1,0 +1,222 @@
+//! Messages through shared memory.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::allocator::{Allocator, Loan, return_to_lender};
+use super::segment::{Block, Envelope, Mailbox, Segment};
+use super::{rendezvous, system};
+use crate::comm::patience::{self, Deadline, Patience};
+use crate::comm::pool::check_length;
+use crate::comm::{Arrival, Body, Buffer, Tag, Transport, check_rank, lock};
+use crate::{Error, Result};
+
+/// How often a rank makes sure that somebody is looking for dead ranks.
+const SEARCH_INTERVAL: Duration = Duration::from_millis(250);
+/// Reading the clock costs as much as an empty poll, so only one in this many does.
+const POLLS_PER_CLOCK_READING: u32 = 4;
+
+/// The transport between processes. Lent buffers lie in shared memory, and change hands without being copied.
+pub struct ProcessTransport {
+    rank: usize,
+    segment: Arc<Segment>,
+    allocator: Mutex<Allocator>,
+    patience: Patience,
+    vigil: Mutex<Vigil>,
+}
+
+/// This rank's part in noticing dead ranks.
+struct Vigil {
+    due: Deadline,
+    searches_seen: u32,
+    polls: u32,
+    reported_dead: BTreeSet<usize>,
+}
+
+fn ring(mailbox: &Mailbox) {
+    // Sequentially consistent, as in `wait`: either this sees the sleeper, or the sleeper sees the new value.
+    mailbox.activity.fetch_add(1, SeqCst);
+    if mailbox.sleepers.load(SeqCst) > 0 {
+        system::wake_all(&mailbox.activity);
+    }
+}
+
+impl ProcessTransport {
+    /// Joins the `size` processes of this user on this machine that give the same `name`, of at most 80 bytes. Returns
+    /// once all have joined, or fails after `timeout`. Each rank must be a process of its own.
+    pub fn join(rank: usize, size: usize, name: &str, timeout: Option<Duration>) -> Result<Self> {
+        let segment =
+            rendezvous::meet(rank, size, name, Deadline::after(timeout)).map_err(|error| error.on_rank(rank))?;
+        Ok(Self {
+            rank,
+            allocator: Mutex::new(Allocator::new(Arc::clone(&segment), rank)),
+            segment,
+            patience: Patience::new(size, patience::cores()),
+            vigil: Mutex::new(Vigil {
+                due: Deadline::after(Some(SEARCH_INTERVAL)),
+                searches_seen: 0,
+                polls: 0,
+                reported_dead: BTreeSet::new(),
+            }),
+        })
+    }
+
+    fn mailbox(&self, rank: usize) -> &Mailbox {
+        &self.segment.slots()[rank].mailbox
+    }
+
+    fn allocate(&self, len_bytes: usize) -> Result<Block> {
+        check_length(len_bytes)?;
+        let block = lock(&self.allocator).allocate(len_bytes);
+        block.map_err(|error| Error::io(&format!("allocate {len_bytes} bytes of shared memory"), &error))
+    }
+
+    /// Hands the block back if `to` has closed.
+    fn deliver(&self, to: usize, mut block: Block, envelope: Envelope) -> Result<(), Block> {
+        block.set_envelope(envelope);
+        self.mailbox(to).messages.push(block)?;
+        ring(self.mailbox(to));
+        Ok(())
+    }
+
+    /// Reuses an undeliverable block to tell its sender that `closed` has closed.
+    fn bounce(&self, sender: usize, block: Block, closed: usize) {
+        let envelope = Envelope { source: closed as u32, is_closing: 1, ..Envelope::default() };
+        if let Err(block) = self.deliver(sender, block, envelope) {
+            return_to_lender(&self.segment, block);
+        }
+    }
+
+    /// Looks for dead ranks if it is time to, unless another rank has looked since this one last thought of it.
+    fn keep_vigil(&self, vigil: &mut Vigil) {
+        if !vigil.due.has_passed() {
+            return;
+        }
+        let (header, seen) = (self.segment.header(), vigil.searches_seen);
+        let turn = header.searches.compare_exchange(seen, seen.wrapping_add(1), Relaxed, Relaxed);
+        vigil.searches_seen = turn.map_or_else(|newer| newer, |_| seen.wrapping_add(1));
+        vigil.due = Deadline::after(Some(SEARCH_INTERVAL));
+        // A rank closes its mailbox before it gives up its claim, so the tests go in this order.
+        let is_dead = |&rank: &usize| {
+            rank != self.rank
+                && system::is_unclaimed(&self.segment.file, rank)
+                && !self.mailbox(rank).messages.is_closed()
+        };
+        if turn.is_err() {
+            return;
+        }
+        for rank in (0..self.size()).filter(is_dead) {
+            self.segment.slots()[rank].is_dead.store(1, SeqCst);
+        }
+        let dead_ranks = self.dead_ranks().count() as u32;
+        if header.dead_ranks.fetch_max(dead_ranks, SeqCst) < dead_ranks {
+            self.segment.slots().iter().for_each(|slot| ring(&slot.mailbox));
+        }
+    }
+
+    fn dead_ranks(&self) -> impl Iterator<Item = usize> {
+        (0..self.size()).filter(|&rank| self.segment.slots()[rank].is_dead.load(SeqCst) != 0)
+    }
+
+    fn has_unreported_deaths(&self, vigil: &Vigil) -> bool {
+        self.segment.header().dead_ranks.load(SeqCst) as usize > vigil.reported_dead.len()
+    }
+}
+
+impl Transport for ProcessTransport {
+    fn name(&self) -> &'static str {
+        "processes"
+    }
+
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn size(&self) -> usize {
+        self.segment.ranks
+    }
+
+    fn lend(&self, len_bytes: usize) -> Result<Buffer> {
+        Ok(Buffer::lent(Loan::new(&self.segment, self.allocate(len_bytes)?, len_bytes)))
+    }
+
+    fn send(&self, to: usize, tag: Tag, buffer: Buffer) -> Result<()> {
+        check_rank(to, self.size())?;
+        let (block, len_bytes) = match buffer.reclaim(|loan: &Loan| loan.is_in(&self.segment)) {
+            Ok((loan, len_bytes)) => (loan.into_block(), len_bytes),
+            Err(private) => {
+                let bytes = &*private;
+                let mut block = self.allocate(bytes.len())?;
+                block.payload_mut()[..bytes.len()].copy_from_slice(bytes);
+                (block, bytes.len())
+            }
+        };
+        let envelope = Envelope { tag, len_bytes: len_bytes as u64, source: self.rank as u32, is_closing: 0 };
+        if let Err(block) = self.deliver(to, block, envelope) {
+            self.bounce(self.rank, block, to);
+        }
+        Ok(())
+    }
+
+    fn poll(&self, arrivals: &mut Vec<Arrival>) -> Result<()> {
+        let mut vigil = lock(&self.vigil);
+        // Read first, so that all a dead rank's messages come before the news of it.
+        let newly_dead: Vec<_> = match self.has_unreported_deaths(&vigil) {
+            true => self.dead_ranks().filter(|&rank| vigil.reported_dead.insert(rank)).collect(),
+            false => Vec::new(),
+        };
+        let first = arrivals.len();
+        for block in self.segment.take(&self.mailbox(self.rank).messages) {
+            let block = block.map_err(|error| Error::io("map shared memory", &error))?;
+            let Envelope { tag, len_bytes, source, is_closing } = block.envelope();
+            let loan = Loan::new(&self.segment, block, len_bytes as usize);
+            arrivals.push(match is_closing {
+                0 => Arrival::Message { from: source as usize, tag, body: Body::Here(Buffer::lent(loan)) },
+                _ => Arrival::Closed(source as usize),
+            });
+        }
+        arrivals[first..].reverse();
+        arrivals.extend(newly_dead.into_iter().map(Arrival::Died));
+        vigil.polls = vigil.polls.wrapping_add(1);
+        if vigil.polls.is_multiple_of(POLLS_PER_CLOCK_READING) {
+            self.keep_vigil(&mut vigil);
+        }
+        Ok(())
+    }
+
+    fn activity(&self) -> u64 {
+        self.mailbox(self.rank).activity.load(SeqCst).into()
+    }
+
+    fn wait(&self, seen_activity: u64, timeout: Option<Duration>) {
+        let (deadline, mailbox) = (Deadline::after(timeout), self.mailbox(self.rank));
+        let is_ready = || self.activity() != seen_activity;
+        if self.patience.stay_awake(deadline, is_ready) {
+            return;
+        }
+        while !is_ready() && !deadline.has_passed() {
+            mailbox.sleepers.fetch_add(1, SeqCst);
+            system::sleep_while(&mailbox.activity, seen_activity as u32, deadline.remaining().min(SEARCH_INTERVAL));
+            mailbox.sleepers.fetch_sub(1, SeqCst);
+            let mut vigil = lock(&self.vigil);
+            self.keep_vigil(&mut vigil);
+            // The rank that found them may itself have died before it rang.
+            if self.has_unreported_deaths(&vigil) {
+                return;
+            }
+        }
+    }
+}
+
+impl Drop for ProcessTransport {
+    fn drop(&mut self) {
+        for block in self.segment.close(&self.mailbox(self.rank).messages).flatten() {
+            match block.envelope() {
+                Envelope { source, is_closing: 0, .. } => self.bounce(source as usize, block, self.rank),
+                _ => return_to_lender(&self.segment, block),
+            }
+        }
+    }
+}
