@@ -83,15 +83,17 @@ fn segment_around<'a>(
         segments.pop_front();
     }
     let pages = MmapOptions::new().offset(range.start).len(len_bytes as usize).map_raw(&descriptor).ok()?;
-    // One page-table entry for 2 MiB makes populating a window again nearly free.
-    #[cfg(target_os = "linux")]
-    let _ = pages.advise(memmap2::Advice::HugePage);
     segments.push_back(Segment { range, pages });
     segments.back()
 }
 
 #[cfg(target_os = "linux")]
 fn populate(pages: &MmapRaw, skip_bytes: usize, len_bytes: usize) -> io::Result<()> {
+    // One page-table entry for 2 MiB makes populating a window again nearly free. A short window does not ask for it,
+    // because all 2 MiB would be read, allocated and written back.
+    if len_bytes as u64 >= LARGEST_FOLIO_BYTES / 8 {
+        let _ = pages.advise(memmap2::Advice::HugePage);
+    }
     pages.advise_range(memmap2::Advice::PopulateWrite, skip_bytes, len_bytes)
 }
 

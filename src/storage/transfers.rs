@@ -106,3 +106,27 @@ impl Transfers {
         Some((Transfer { direct, range, offset, token, ..attempt }, outcome))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::{AlignedBuffer, Backend, Direction, LocalStorage, OpenMode, Storage};
+
+    /// Nothing reads the buffer, so it takes no memory.
+    #[test]
+    fn a_transfer_may_be_longer_than_one_system_call() {
+        let len_bytes = (1 << 32) + 16;
+        for backend in [Backend::Auto, Backend::Pwritev, Backend::TokioUring].into_iter().filter(|b| b.check().is_ok())
+        {
+            let file = LocalStorage::new(backend).open("/dev/null".as_ref(), OpenMode::UPDATE).unwrap();
+            let (mut transfers, buffer) = (Transfers::new(file, 1).unwrap(), AlignedBuffer::zeroed(len_bytes));
+            let (direction, range) = (Direction::Write, 0..len_bytes);
+            transfers.submit(Transfer { direction, direct: false, buffer, range, offset: 5, token: 9 });
+            let (transfer, result) = transfers.complete(Some(Duration::MAX)).unwrap();
+            assert_eq!(
+                (result.unwrap(), transfer.range, transfer.offset, transfer.token),
+                (len_bytes, 0..len_bytes, 5, 9)
+            );
+        }
+    }
+}
