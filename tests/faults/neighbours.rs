@@ -1,0 +1,64 @@
+//! Other writers of the same file, at the same time, lose nothing.
+
+use std::fs;
+use std::os::unix::fs::FileExt;
+use std::thread;
+
+use fcoll::{Hints, WriteBatch};
+use tempfile::NamedTempFile;
+
+use crate::support::{MIB, every_strategy, letter, options, strided};
+
+#[test]
+fn a_plain_writer_in_the_holes_is_not_undone() {
+    const PIECE_BYTES: usize = 200;
+    const RECORDS: usize = 8000;
+    for hints in every_strategy().flat_map(|hints| [true, false].map(|mapping| hints.clone().set("mapping", mapping))) {
+        let file = NamedTempFile::new().unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                for record in 0..RECORDS {
+                    file.as_file().write_all_at(&[b'n'; PIECE_BYTES], ((3 * record + 2) * PIECE_BYTES) as u64).unwrap();
+                }
+            });
+            fcoll::threads::run(2, |comm| {
+                let mut shared = options(&hints).open(&comm, file.path())?;
+                shared.set_view((comm.rank() * PIECE_BYTES) as u64, &strided(PIECE_BYTES, 3 * PIECE_BYTES))?;
+                for _ in 0..2 {
+                    shared.write_at_all(0, &vec![letter(&comm); RECORDS * PIECE_BYTES])?;
+                }
+                shared.close()
+            })
+            .unwrap();
+        });
+        let record = [b'A', b'B', b'n'].map(|letter| [letter; PIECE_BYTES]).concat();
+        assert!(fs::read(file.path()).unwrap() == record.repeat(RECORDS));
+    }
+}
+
+/// A store through a mapping dirties 2 MiB around it, and writing that back would undo a direct write beside it.
+#[test]
+fn a_scattering_rank_does_not_undo_a_direct_write_beside_it() {
+    const ROUNDS: usize = 24;
+    for (direct, block_bytes) in [("auto", 5 * MIB), ("true", MIB)] {
+        let (file, round_bytes) = (NamedTempFile::new().unwrap(), MIB + block_bytes);
+        file.as_file().set_len((ROUNDS * round_bytes) as u64).unwrap();
+        fcoll::threads::run(2, |comm| {
+            let shared = options(&Hints::new().ignoring_environment().set("direct", direct));
+            let mut shared = shared.open(&comm, file.path())?;
+            let data = vec![letter(&comm); [MIB / 2, block_bytes][comm.rank()]];
+            let file_type = strided(2048, [4096, 2048][comm.rank()]);
+            for round in 0..ROUNDS {
+                let mut batch = WriteBatch::new();
+                batch.push((round * round_bytes + comm.rank() * MIB) as u64, &file_type, &data);
+                comm.barrier()?;
+                shared.write_batch(batch)?;
+            }
+            shared.sync()?;
+            shared.close()
+        })
+        .unwrap();
+        let round = [[[b'A'; 2048], [0; 2048]].concat().repeat(MIB / 4096), vec![b'B'; block_bytes]].concat();
+        assert!(fs::read(file.path()).unwrap() == round.repeat(ROUNDS));
+    }
+}
