@@ -39,6 +39,10 @@ pub mod checkpoint;
 struct CheckpointsPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/hints.md")]
+struct HintsPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/buffers.md")]
 struct BuffersPage;
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::batch::{Batch, Memory, ReadBatch, WriteBatch};
+use super::record::Recorder;
 use crate::engine::{Engine, Report, Setup};
 use crate::strategies::Direction;
 use crate::{Error, Result};
@@ -34,11 +35,20 @@ impl Permits {
 pub(super) struct Handle {
     engine: Arc<Mutex<Engine>>,
     pub(super) permits: Arc<Permits>,
+    recorder: Option<Arc<Mutex<Recorder>>>,
 }
 
 impl Handle {
     pub(super) fn new(engine: Engine, permits: Arc<Permits>) -> Self {
-        Self { engine: Arc::new(Mutex::new(engine)), permits }
+        Self { engine: Arc::new(Mutex::new(engine)), permits, recorder: None }
+    }
+
+    pub(super) fn recorded_by(self, recorder: Option<Recorder>) -> Self {
+        Self { recorder: recorder.map(|recorder| Arc::new(Mutex::new(recorder))), ..self }
+    }
+
+    pub(super) fn recorder(&self) -> Option<MutexGuard<'_, Recorder>> {
+        self.recorder.as_ref().map(|recorder| recorder.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub(super) fn engine(&self) -> MutexGuard<'_, Engine> {
@@ -50,7 +60,10 @@ impl Handle {
         if let Err(error) = self.permits.check(M::DIRECTION) {
             batch.fail(error);
         }
-        M::run(&mut self.engine(), batch.0)
+        let Some(mut recorder) = self.recorder() else { return M::run(&mut self.engine(), batch.0) };
+        let pending = recorder.note(M::DIRECTION, &batch.0);
+        let report = M::run(&mut self.engine(), batch.0)?;
+        recorder.commit(pending).map(|()| report)
     }
 }
 

@@ -94,7 +94,8 @@ impl File {
     pub fn close(self) -> Result<()> {
         self.for_each_engine(Engine::forget_mapping);
         let closed = self.storage_file().close().map_err(|error| self.setup().own(Error::io("close the file", &error)));
-        let own = self.collective.permits.check_sync().and(self.unclaimed.take()).and(closed);
+        let recorded = self.collective.recorder().map_or(Ok(()), |mut recorder| recorder.save());
+        let own = self.collective.permits.check_sync().and(self.unclaimed.take()).and(closed).and(recorded);
         let verdict = settle(&self.comm, "close", own, || Ok(()));
         verdict.and(self.shared_pointer.as_ref().map_or(Ok(()), |pointer| pointer.close(&self.comm)))
     }

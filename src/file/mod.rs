@@ -6,6 +6,7 @@ mod manage;
 mod nonblocking;
 mod open;
 mod ordered;
+mod record;
 mod request;
 mod shared_pointer;
 mod view;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::handle::{Handle, Independent, Permits};
+use super::record::{Record, Recorder};
 use super::{File, View};
 use crate::comm::Communicator;
 use crate::engine::{Engine, Setup, settle};
@@ -152,9 +153,11 @@ impl OpenOptions {
     ) -> Result<File> {
         let own = |error: Error| error.on_rank(comm.rank()).in_file(&*path);
         let opened = opened.map_err(own);
+        let mut record = None;
         // Every rank plans for rank 0's view of the file system, so that all make the same plan.
-        let (local, block_bytes, stripes) = settle(&comm, "opened", opened.clone().map(drop), || {
+        let (local, block_bytes, stripes, is_recorded) = settle(&comm, "opened", opened.clone().map(drop), || {
             let file = opened.clone()?;
+            record = Record::from_environment(&path, comm.size())?;
             if self.truncate {
                 empty(&*file).map_err(|error| own(Error::io("truncate the file", &error)))?;
             }
@@ -163,6 +166,7 @@ impl OpenOptions {
                 geometry.local,
                 geometry.block_bytes,
                 geometry.stripes.as_ref().map(|stripes| (stripes.bytes, stripes.count)),
+                record.is_some(),
             ))
         })?;
         let nodes = (0..comm.size()).map(|rank| comm.node_of(rank)).collect();
@@ -173,7 +177,8 @@ impl OpenOptions {
         let permits = Arc::new(Permits { read: self.read, write: self.write, failed_sync: OnceLock::new() });
         Ok(File {
             worker: None,
-            collective: Handle::new(Engine::collective(comm.clone(), machine, setup.clone()), permits.clone()),
+            collective: Handle::new(Engine::collective(comm.clone(), machine, setup.clone()), permits.clone())
+                .recorded_by(is_recorded.then(|| Recorder::new(comm.clone(), record))),
             independent: Independent { handle: Handle::new(Engine::independent(setup.clone()), permits), setup },
             comm,
             view: View::default(),

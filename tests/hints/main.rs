@@ -1,4 +1,6 @@
-//! Hints from code, files and variables: their order, spellings and errors.
+//! Hints from code, files and variables: their order, spellings and errors. Also `FCOLL_RECORD`.
+
+mod record;
 
 use std::path::Path;
 
