@@ -58,9 +58,11 @@ unsafe impl<T: Element, const N: usize> Element for [T; N] {
 /// One field of the struct `S`, of type `F`. Made by [`field!`](crate::field).
 pub struct Field<S, F> {
     offset_bytes: usize,
-    // Invariant: a supertype of `S` could be a different type to trait selection.
-    types: PhantomData<fn(S, F) -> (S, F)>,
+    types: PhantomData<(Invariant<S>, Invariant<F>)>,
 }
+
+/// Rules out subtyping, which could change what a field's associated type is.
+type Invariant<T> = fn(T) -> T;
 
 impl<S, F: Element> Field<S, F> {
     /// # Safety

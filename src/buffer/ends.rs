@@ -47,7 +47,8 @@ impl Source<'_> {
         self.check_integers_fit().map_or_else(Self::failed, |()| self)
     }
 
-    fn fill_duplicates_of<T>(self, _: &IndexMap) -> Self {
+    /// A write leaves duplicates out.
+    fn with_duplicates(self, _: &IndexMap, _: fn() -> Datatype) -> Self {
         self
     }
 }
@@ -68,8 +69,8 @@ impl Sink<'_> {
         self
     }
 
-    fn fill_duplicates_of<T: Element>(mut self, map: &IndexMap) -> Self {
-        self.duplicates = (!map.duplicates().is_empty()).then(|| (map.clone(), T::datatype()));
+    fn with_duplicates(mut self, map: &IndexMap, element: fn() -> Datatype) -> Self {
+        self.duplicates = (!map.duplicates().is_empty()).then(|| (map.clone(), element()));
         self
     }
 }
@@ -108,7 +109,7 @@ macro_rules! constructors {
             /// The slots of `map`, in the order of [`IndexMap::datatype`]. `data` has one element per slot.
             pub fn mapped<T: Element>(data: &'a $($mut)? [T], map: &IndexMap) -> Self {
                 // SAFETY: only the datatypes of elements of `data` are named.
-                unsafe { Self::new(Memory::mapped(data as $raw, map)) }.fill_duplicates_of::<T>(map)
+                unsafe { Self::new(Memory::mapped(data as $raw, map)) }.with_duplicates(map, T::datatype)
             }
 
             /// One field, named by [`field!`](crate::field), of every struct in `data`.

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::sort::{SKIPPED, for_each_sorted};
+use bytemuck::cast_vec;
+
+use super::sort::{SKIPPED, sorted_with_slots};
 use crate::datatype::Datatype;
 use crate::error::{Error, Result};
 
@@ -60,18 +62,19 @@ impl IndexMap {
             return Err(Error::invalid(format!("the index map names element {highest}, beyond any file")));
         }
         let slot_count = unsorted.len();
-        let (mut indices, mut slots) = (Vec::with_capacity(slot_count), Vec::with_capacity(slot_count));
-        let mut duplicates = Vec::new();
-        for_each_sorted(unsorted, |index, slot| match slots.last_mut() {
-            Some(earlier) if indices.last() == Some(&(index as i64)) => {
-                let slot = std::mem::replace(earlier, slot as i64);
-                duplicates.push(Duplicate { position: indices.len() as u64 - 1, slot });
+        let (indices, slots) = sorted_with_slots(unsorted);
+        let (mut indices, mut slots): (Vec<i64>, Vec<i64>) = (cast_vec(indices), cast_vec(slots));
+        let (mut duplicates, mut kept) = (Vec::new(), 0);
+        for next in 0..indices.len() {
+            if indices.get(next + 1) == Some(&indices[next]) {
+                duplicates.push(Duplicate { position: kept as u64, slot: slots[next] });
+            } else {
+                (indices[kept], slots[kept]) = (indices[next], slots[next]);
+                kept += 1;
             }
-            _ => {
-                indices.push(index as i64);
-                slots.push(slot as i64);
-            }
-        });
+        }
+        indices.truncate(kept);
+        slots.truncate(kept);
         let (file_types, memory_types) = Default::default();
         Ok(Self(Arc::new(Sorted { slot_count, indices, slots, duplicates, file_types, memory_types })))
     }
