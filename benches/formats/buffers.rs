@@ -98,7 +98,7 @@ impl Table<'_> {
     }
 
     fn formats(&self) -> Result<()> {
-        let (comm, cube) = (self.comm, Cube::new(self.comm, self.options.size));
+        let (comm, cube) = (self.comm, Cube::new(self.comm, self.options));
         let (view, mut copy) = (cube.view(&Datatype::of::<f64>())?, cube.cells.clone());
         let write_raw = |path: &Path| write(comm, path, &view, cube.source());
         self.row("cube", cube.bytes(), write_raw, |path| read(comm, path, &view, cube.sink(&mut copy)))?;

@@ -5,8 +5,8 @@ use std::path::Path;
 use fcoll::formats::hdf5::{Hdf5File, contiguous, library};
 use fcoll::{Block, Communicator, Conversion, Datatype, Grid, Hyperslab, Result, Sink, Source};
 
-use crate::Options;
 use crate::timing::*;
+use crate::{Options, Split};
 
 const GHOSTS: u64 = 2;
 
@@ -20,9 +20,14 @@ pub struct Cube {
 }
 
 impl Cube {
-    pub fn new(comm: &Communicator, size_bytes: u64) -> Self {
-        let side = ((size_bytes / 8) as f64).cbrt() as u64;
-        let Block { start, shape } = Grid::balanced(comm.size(), 3).block(comm.rank(), &[side; 3]);
+    pub fn new(comm: &Communicator, options: &Options) -> Self {
+        let side = ((options.size / 8) as f64).cbrt() as u64;
+        let mut ways = Grid::balanced(comm.size(), 3).shape().to_vec();
+        if options.split == Split::Last {
+            ways.reverse();
+        }
+        let Block { start, shape } =
+            Grid::new(&ways).expect("a grid reversed is a grid").block(comm.rank(), &[side; 3]);
         let padded: Vec<u64> = shape.iter().map(|len| len + 2 * GHOSTS).collect();
         let mut cells = vec![-1.0; padded.iter().product::<u64>() as usize];
         for (z, y) in (0..shape[0]).flat_map(|z| (0..shape[1]).map(move |y| (z, y))) {
@@ -62,7 +67,7 @@ impl Cube {
 
 pub fn swap(options: &Options) -> Result<()> {
     let results = fcoll::threads::run(options.ranks, |comm| -> Result<_> {
-        let (cube, path) = (Cube::new(&comm, options.size), &options.file);
+        let (cube, path) = (Cube::new(&comm, options), &options.file);
         let (view, mut copy) = (cube.view(&Datatype::of::<f64>())?, vec![-1.0; cube.cells.len()]);
         let times = medians(options.repeats, || {
             let big = Conversion::BigEndian;
@@ -86,7 +91,7 @@ pub fn swap(options: &Options) -> Result<()> {
 
 pub fn hdf5(options: &Options) -> Result<()> {
     let speeds = fcoll::threads::run(options.ranks, |comm| -> Result<_> {
-        let (cube, path) = (Cube::new(&comm, options.size), &options.file);
+        let (cube, path) = (Cube::new(&comm, options), &options.file);
         let [time] =
             medians(options.repeats, || Ok([seconds_to_create(&comm, path, || cube.write_hdf5(&comm, path))?]))?;
         Ok(mib_per_second(cube.bytes(), time))

@@ -23,6 +23,14 @@ enum Measurement {
     Hdf5,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Split {
+    /// Two ranks have one half of the file each.
+    First,
+    /// Two ranks have one half of every row each, as in `fcoll bench --kernel cube`.
+    Last,
+}
+
 #[derive(Parser)]
 struct Options {
     #[arg(default_values = ["swap", "overlap", "buffers"])]
@@ -32,6 +40,9 @@ struct Options {
     size: u64,
     #[arg(long, default_value_t = 2)]
     ranks: usize,
+    /// The axis along which the array with ghost cells is cut the most.
+    #[arg(long, default_value = "last")]
+    split: Split,
     /// The median of this many runs is reported.
     #[arg(long, default_value = "5")]
     repeats: std::num::NonZeroUsize,

@@ -1,10 +1,12 @@
-/* Parallel HDF5's own collective write of the array in benches/formats/cube.rs. Usage: baseline FILE MIB REPEATS
+/* Parallel HDF5's own collective write of the array in benches/formats/cube.rs.
+ * Usage: baseline FILE MIB REPEATS first|last, the axis that is cut the most.
  * Prints the median MiB/s from creating the file to closing it, with the sync. */
 #include <hdf5.h>
 #include <math.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { GHOSTS = 2 };
@@ -19,11 +21,15 @@ static hid_t must(hid_t result) {
     return result;
 }
 
-static Cube make_cube(int rank, int ranks, double mib) {
+static Cube make_cube(int rank, int ranks, double mib, int splits_last) {
     Cube cube;
     hsize_t side = cbrt(mib * (1 << 20) / sizeof(double));
     int ways[3] = {0, 0, 0};
     MPI_Dims_create(ranks, 3, ways);
+    if (splits_last) {
+        int most = ways[0];
+        ways[0] = ways[2], ways[2] = most;
+    }
     for (int axis = 2; axis >= 0; rank /= ways[axis--]) {
         int place = rank % ways[axis];
         cube.whole[axis] = side;
@@ -69,9 +75,9 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    must(argc == 4 && atoi(argv[3]) > 0 ? 0 : -1);
+    must(argc == 5 && atoi(argv[3]) > 0 ? 0 : -1);
     int repeats = atoi(argv[3]);
-    Cube cube = make_cube(rank, ranks, atof(argv[2]));
+    Cube cube = make_cube(rank, ranks, atof(argv[2]), strcmp(argv[4], "last") == 0);
     double seconds[repeats];
     for (int run = 0; run < repeats; run++) {
         if (rank == 0) unlink(argv[1]);

@@ -18,13 +18,14 @@ bench=(cargo bench --quiet --package fcoll --features hdf5,ndarray --bench forma
 
 parallel_hdf5() {
     "$prefix/bin/mpiexec" --allow-run-as-root --oversubscribe -n "$ranks" --mca pml ob1 --mca btl self,sm "$@" \
-        "$baseline" "$file" "$mib" "$repeats"
+        "$baseline" "$file" "$mib" "$repeats" "$split"
 }
 
-echo "MiB/s, median of $repeats: parallel HDF5 on OMPIO, on ROMIO; fcoll; fcoll over the faster"
-for _ in 1 2 3; do
+echo "MiB/s, median of $repeats. The split is the axis that is cut the most; the ratio is to the faster peer."
+printf '%-6s%8s%8s%8s%8s\n' split OMPIO ROMIO fcoll ratio
+for split in last first last first; do
     ompio=$(parallel_hdf5 --mca io ompio)
     romio=$(parallel_hdf5 --mca io ^ompio)
-    fcoll=$("${bench[@]}" -- hdf5 --ranks "$ranks" --size "${mib}M" --repeats "$repeats" --file "$file")
-    awk '{ printf "%7d %7d %7d %6.1fx\n", $1, $2, $3, $3 / ($1 > $2 ? $1 : $2) }' <<<"$ompio $romio $fcoll"
+    fcoll=$("${bench[@]}" -- hdf5 --ranks "$ranks" --size "${mib}M" --repeats "$repeats" --split "$split" --file "$file")
+    awk '{ printf "%-6s%8d%8d%8d%7.1fx\n", $1, $2, $3, $4, $4 / ($2 > $3 ? $2 : $3) }' <<<"$split $ompio $romio $fcoll"
 done

@@ -144,6 +144,26 @@ fn four_hundred_variables_ship_their_map_once() {
 }
 
 #[test]
+fn variables_of_records_share_a_map_too() {
+    let (_guard, path) = scratch();
+    let layouts_sent = run(2, |comm| {
+        let indices = (0..500).rev().map(|i| 2 * (i * i / 7 + i) + comm.rank() as u32);
+        let map = IndexMap::new(indices.clone().map(|index| Some(index.into())))?;
+        let (particles, mut batch) = (Vec::from_iter(indices.map(particle)), WriteBatch::new());
+        (0..5).for_each(|variable| batch.push_mapped(variable << 22, &map, &particles));
+        let mut file = create(comm, &path, Hints::new().set("strategy", "ylib").set("num_io_procs", "2"))?;
+        file.write_batch_all(batch)?;
+        let (sent, mut read, mut batch) =
+            (file.statistics().layouts_sent, [Particle::default(); 500], ReadBatch::new());
+        batch.push_mapped(4 << 22, &map, &mut read);
+        file.read_batch_all(batch)?;
+        assert!(read[..] == particles);
+        Ok(sent)
+    });
+    assert!(layouts_sent.iter().all(|sent| (1..=2).contains(sent)), "{layouts_sent:?}");
+}
+
+#[test]
 fn a_bad_buffer_on_one_rank_fails_all_and_writes_nothing() {
     type Make = fn(&[f64]) -> Source<'_>;
     let cases: [(Make, &str); 9] = [
