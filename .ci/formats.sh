@@ -10,7 +10,6 @@ HDF5_DIR=/usr/lib/$(cc -dumpmachine)/hdf5/serial
 export HDF5_DIR
 
 fcoll=(--package fcoll --features hdf5,ndarray)
-cargo clippy "${fcoll[@]}" --all-targets -- --deny warnings
 cargo test "${fcoll[@]}" --test formats
 cargo test "${fcoll[@]}" --doc -- formats Formats
 # One at a time: a Python child would inherit the HDF5 library's lock on another test's file.
@@ -24,3 +23,5 @@ for ranks in 1 3 8; do
     done
 done
 python tests/formats/python/check_examples.py "$scratch"/*
+
+cargo clippy "${fcoll[@]}" --all-targets -- --deny warnings
