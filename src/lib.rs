@@ -57,3 +57,7 @@ struct EmbeddingPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/guide.md")]
 struct GuidePage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/datatypes.md")]
+struct DatatypesPage;

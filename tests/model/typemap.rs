@@ -260,8 +260,11 @@ pub fn pieces(bytes: &[i64]) -> Vec<(i64, u64)> {
     bytes.chunk_by(|before, after| before + 1 == *after).map(|piece| (piece[0], piece.len() as u64)).collect()
 }
 
+/// They repeat after a large prime, because drawing megabytes takes seconds in an unoptimised build.
 pub fn random_bytes(random: &mut Rng, len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    random.fill(&mut bytes);
+    let mut period = vec![0; len.clamp(1, 32_749)];
+    random.fill(&mut period);
+    let mut bytes = period.repeat(len.div_ceil(period.len()));
+    bytes.truncate(len);
     bytes
 }

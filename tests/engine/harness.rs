@@ -1,0 +1,86 @@
+//! A scratch file, and ranks that open it.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use fcoll::{File, Hints, Result};
+
+pub const STRATEGIES: [&str; 4] = ["auto", "ylib", "two_phase", "individual"];
+
+/// `auto` is io_uring wherever the kernel allows it.
+pub const BACKENDS: &[&str] = &[
+    "auto",
+    "pwritev",
+    #[cfg(all(feature = "tokio-uring", target_os = "linux"))]
+    "tokio_uring",
+];
+
+/// Far beyond any test, so that a hang fails instead of blocking the suite.
+const HANG: Duration = Duration::from_secs(120);
+
+pub fn hints(strategy: &str) -> Hints {
+    Hints::new().ignoring_environment().set("strategy", strategy)
+}
+
+pub struct Scratch {
+    pub path: PathBuf,
+    _directory: tempfile::TempDir,
+}
+
+impl Scratch {
+    /// A file that does not exist yet. It lies under `target`, since `/tmp` is often a tmpfs, without direct I/O.
+    pub fn new() -> Self {
+        let directory = tempfile::tempdir_in(Path::new(env!("CARGO_TARGET_TMPDIR"))).unwrap();
+        Self { path: directory.path().join("file"), _directory: directory }
+    }
+
+    pub fn holding(bytes: &[u8]) -> Self {
+        let scratch = Self::new();
+        std::fs::write(&scratch.path, bytes).unwrap();
+        scratch
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        std::fs::read(&self.path).unwrap()
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.bytes()).into_owned()
+    }
+
+    /// Opens the file on `ranks` ranks without emptying it, runs `body(rank, file)`, and closes it.
+    #[track_caller]
+    pub fn run<T: Send>(
+        &self,
+        ranks: usize,
+        hints: &Hints,
+        body: impl Fn(usize, &mut File) -> Result<T> + Sync,
+    ) -> Vec<T> {
+        let (_running, finished) = mpsc::channel::<()>();
+        let test = std::thread::current().name().unwrap_or("a test").to_owned();
+        std::thread::spawn(move || {
+            if finished.recv_timeout(HANG) == Err(RecvTimeoutError::Timeout) {
+                // `eprintln!` would be captured, and lost.
+                let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{test} hangs\n").as_bytes());
+                std::process::abort();
+            }
+        });
+        let options = File::options().read(true).write(true).create(true).hints(hints.clone());
+        let results = fcoll::threads::run(ranks, |comm| {
+            let mut file = options.open(&comm, &self.path)?;
+            let value = body(comm.rank(), &mut file)?;
+            file.close().map(|()| value)
+        });
+        results.unwrap()
+    }
+}
+
+/// Names the first difference, instead of printing megabytes.
+#[track_caller]
+pub fn assert_same_bytes(actual: &[u8], expected: &[u8], what: &str) {
+    if actual != expected {
+        let offset = actual.iter().zip(expected).position(|(actual, expected)| actual != expected);
+        panic!("{what}: {} bytes for {} expected, first wrong at {offset:?}", actual.len(), expected.len());
+    }
+}

@@ -1,0 +1,15 @@
+//! Reads and writes through the public API: against a naive model of files, on known answers, and on bad input.
+
+use fcoll::{Datatype, Distribution, Order, Primitive};
+
+mod against_model;
+mod bad_input;
+mod entries;
+mod fixtures;
+mod harness;
+mod heavy;
+mod known_answers;
+mod regions;
+#[path = "../model/typemap.rs"]
+#[allow(dead_code, reason = "files take only the ascending types")]
+mod typemap;
