@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::File;
-use super::open::{agree_on, hint_listing};
+use super::open::{Listing, agree_on, hint_listing};
 use crate::engine::{Engine, settle};
 use crate::hints::Hints;
 use crate::storage::StorageFile;
@@ -45,19 +45,19 @@ impl File {
         let began = Instant::now();
         let permits = self.collective.permits.clone();
         // Nobody syncs before everybody's independent writes have returned.
-        settle(&self.comm, "sync", permits.check_sync(), || Ok(()))?;
+        self.settle("sync", permits.check_sync())?;
         let synced = self.sync_storage().map_err(|error| self.setup().own(error));
-        let verdict = settle(&self.comm, "synced", synced, || Ok(()));
+        let verdict = self.settle("synced", synced);
         self.collective.engine().count_sync(began);
         verdict.inspect_err(|error| drop(permits.failed_sync.set(error.clone())))?;
-        settle(&self.comm, "synced", self.unclaimed.take(), || Ok(()))
+        self.settle("synced", self.unclaimed.take())
     }
 
     /// Turns atomic mode on or off. In it, each call locks its range, so that the calls of ranks and of other atomic
     /// handles on the file take effect whole and one after another. Collective, with one value on all ranks.
     pub fn set_atomic(&mut self, atomic: bool) -> Result<()> {
         self.finish_requests();
-        agree_on(&self.comm, "set_atomic", Ok(vec![("atomic mode".into(), atomic.to_string())]), || Ok(()))?;
+        self.agree_on("set_atomic", Ok(vec![("atomic mode".into(), atomic.to_string())]), || Ok(()))?;
         self.atomic = atomic;
         self.for_each_engine(|engine| engine.atomic = atomic);
         Ok(())
@@ -79,7 +79,7 @@ impl File {
             false => Err(Error::new(ErrorKind::InvalidHint, "the hint `backend` cannot change while the file is open")),
         });
         let resolved = resolved.map_err(|error| self.setup().own(error));
-        agree_on(&self.comm, "set_hints", hint_listing(&resolved), || Ok(()))?;
+        self.agree_on("set_hints", hint_listing(&resolved), || Ok(()))?;
         let resolved = Arc::new(resolved?);
         self.for_each_engine(|engine| engine.set_hints(resolved.clone()));
         self.independent.setup.hints = resolved;
@@ -96,7 +96,7 @@ impl File {
         let closed = self.storage_file().close().map_err(|error| self.setup().own(Error::io("close the file", &error)));
         let recorded = self.collective.recorder().map_or(Ok(()), |mut recorder| recorder.save());
         let own = self.collective.permits.check_sync().and(self.unclaimed.take()).and(closed).and(recorded);
-        let verdict = settle(&self.comm, "close", own, || Ok(()));
+        let verdict = self.settle("close", own);
         verdict.and(self.shared_pointer.as_ref().map_or(Ok(()), |pointer| pointer.close(&self.comm)))
     }
 
@@ -122,9 +122,18 @@ impl File {
             Err(_) => Err(Error::invalid(format!("a size of {size_bytes} bytes overflows the largest file offset"))),
         };
         let listing = allowed.map(|()| vec![("the size".into(), size_bytes.to_string())]).map_err(own);
-        agree_on(&self.comm, operation, listing, || {
+        self.agree_on(operation, listing, || {
             resize(&**self.storage_file()).map_err(|error| own(Error::io(action, &error)))
         })
+    }
+
+    /// Gives every rank the lowest rank's error.
+    pub(super) fn settle(&self, operation: &'static str, own: Result<()>) -> Result<()> {
+        settle(&self.comm, operation, own, || Ok(())).map_err(|error| error.in_file(self.path()))
+    }
+
+    fn agree_on(&self, operation: &'static str, own: Result<Listing>, then: impl FnOnce() -> Result<()>) -> Result<()> {
+        agree_on(&self.comm, operation, own, then).map_err(|error| error.in_file(self.path()))
     }
 
     fn for_each_engine(&self, mut change: impl FnMut(&mut Engine)) {

@@ -31,7 +31,7 @@ use crate::Result;
 use crate::buffer::{Sink, Source};
 use crate::comm::Communicator;
 use crate::datatype::Datatype;
-use crate::engine::{Report, Setup, Statistics, settle};
+use crate::engine::{Report, Setup, Statistics};
 use crate::hints::ResolvedHints;
 use crate::storage::{Storage, StorageFile};
 
@@ -102,8 +102,8 @@ impl File {
         self.finish_requests();
         let checked = view.check().map_err(|error| self.setup().own(error));
         match &self.shared_pointer {
-            Some(pointer) => pointer.rewind(&self.comm, checked)?,
-            None => settle(&self.comm, "set_view", checked, || Ok(()))?,
+            Some(pointer) => pointer.rewind(&self.comm, checked).map_err(|error| error.in_file(self.path()))?,
+            None => self.settle("set_view", checked)?,
         }
         (self.view, self.position) = (view, 0);
         Ok(())

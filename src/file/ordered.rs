@@ -46,12 +46,16 @@ impl File {
         // A bad buffer counts as empty here and an overflow saturates; the batch then refuses both.
         let len_bytes = data.stream_bytes().unwrap_or(0);
         let align = |bytes: u64| bytes.checked_next_multiple_of(alignment_bytes.max(1)).unwrap_or(u64::MAX);
-        let before = self.comm.exclusive_scan(align(len_bytes), u64::saturating_add)?;
+        let in_file = |error: Error| error.in_file(self.path());
+        let before = self.comm.exclusive_scan(align(len_bytes), u64::saturating_add).map_err(in_file)?;
         let position = align(start).saturating_add(before.unwrap_or(0));
         let own_end = if len_bytes > 0 { position.saturating_add(len_bytes) } else { start };
-        let (arguments, end) = self.comm.allreduce((Some((start, alignment_bytes)), own_end), |lower, higher| {
-            (lower.0.filter(|_| lower.0 == higher.0), lower.1.max(higher.1))
-        })?;
+        let (arguments, end) = self
+            .comm
+            .allreduce((Some((start, alignment_bytes)), own_end), |lower, higher| {
+                (lower.0.filter(|_| lower.0 == higher.0), lower.1.max(higher.1))
+            })
+            .map_err(in_file)?;
         let mut batch = Batch::<M>::single(&self.view, position, data);
         if arguments.is_none() {
             batch.fail(Error::new(ErrorKind::Mismatch, "ranks differ on the position or alignment of an ordered call"));

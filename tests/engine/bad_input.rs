@@ -103,7 +103,11 @@ fn a_failure_of_the_caller() {
 #[test]
 fn ranks_that_disagree() {
     type Call = fn(bool, &mut File) -> Result<()>;
-    let calls: [Call; 5] = [
+    let calls: [Call; 9] = [
+        |odd, file| if odd { file.set_view(0, &BYTE) } else { file.write_all(b"x").map(drop) },
+        |odd, file| if odd { file.set_size(0) } else { file.write_all(b"x").map(drop) },
+        |odd, file| if odd { file.set_atomic(true) } else { file.write_all(b"x").map(drop) },
+        |odd, file| if odd { file.write_ordered(0, 1, b"x").map(drop) } else { file.write_all(b"x").map(drop) },
         |odd, file| if odd { file.read_all(&mut [0u8]) } else { file.write_all(b"x") }.map(drop),
         |odd, file| if odd { file.sync() } else { file.write_all(b"x").map(drop) },
         |odd, file| file.set_size(odd.into()),
