@@ -54,7 +54,7 @@ fn ranks_that_disagree_are_told_how() {
 fn a_missing_element_is_named_even_where_an_overlap_makes_up_the_count() {
     let error = refused(|rank, state| state.array("v", &row([0, 2, 2][rank], &[3, 4]), &ROW));
     assert_error(&error, InvalidInput, &["array \"v\": no rank supplied element [1, 0]"]);
-    let error = refused(|rank, state| state.array("v", &row(rank, &[100_000, 4]), &ROW));
+    let error = refused(|rank, state| state.array("v", &row(rank, &[1 << 36, 4]), &ROW));
     assert_error(&error, InvalidInput, &["array \"v\": no rank supplied element"]);
 }
 

@@ -167,7 +167,7 @@ fn empty_states_arrays_and_parts_are_fine() {
     let directory = tempdir().unwrap();
     on_ranks(4, |comm| {
         let mut series = Series::open(comm, directory.path().join("made/on/demand"))?;
-        series.save(0, State::new())?;
+        series.save_in_background(0, State::new())?;
         assert_eq!(series.latest(|checkpoint| Ok(checkpoint.arrays().count()))?.unwrap().value, 0);
 
         let part_of = |whole: &[u64]| {
