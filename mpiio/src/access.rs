@@ -1,0 +1,216 @@
+//! Reads and writes in all of MPI's forms, each as a batch of one entry.
+
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
+
+use fcoll::{Error, ReadBatch, Report, Request, Result, WriteBatch};
+
+use crate::class::Class;
+use crate::host::{Completion, lock};
+use crate::memory::{Direction, Memory};
+use crate::open_file::OpenFile;
+use crate::view::FileView;
+
+/// Where in the view an access starts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    /// This many etypes in.
+    Offset(i64),
+    Pointer,
+    Shared,
+    /// At the shared pointer, in rank order.
+    Ordered,
+}
+
+/// The arguments of a read or a write.
+pub struct Access {
+    pub direction: Direction,
+    pub place: Place,
+    pub memory: Result<Memory>,
+}
+
+/// An access that has its place, or the error that it will bring to the other ranks.
+struct Transfer(Result<Placed>);
+
+struct Placed {
+    memory: Memory,
+    view: Arc<FileView>,
+    position: u64,
+    stored_bytes: u64,
+}
+
+impl Transfer {
+    fn writes(&self) -> WriteBatch<'_> {
+        let mut batch = WriteBatch::new();
+        match &self.0 {
+            Ok(placed) => batch.push_view(&placed.view.bytes, placed.position, placed.memory.source()),
+            Err(error) => batch.fail(error.clone()),
+        }
+        batch
+    }
+
+    fn reads(&mut self) -> ReadBatch<'_> {
+        let mut batch = ReadBatch::new();
+        match &mut self.0 {
+            Ok(placed) => batch.push_view(&placed.view.bytes, placed.position, placed.memory.sink()),
+            Err(error) => batch.fail(error.clone()),
+        }
+        batch
+    }
+
+    /// The bytes of memory that were transferred, as a status counts them.
+    fn count(&self, verdict: Result<Report>) -> Result<u64> {
+        let stored_bytes = verdict?.bytes;
+        self.0.as_ref().map_err(Error::clone)?.memory.native_bytes(stored_bytes)
+    }
+}
+
+impl OpenFile {
+    pub fn independent_access(&self, access: Access) -> Result<u64> {
+        self.blocking(access, |direction, transfer| match direction {
+            Direction::Read => self.independent.read_batch(transfer.reads()),
+            Direction::Write => self.independent.write_batch(transfer.writes()),
+        })
+    }
+
+    pub fn collective_access(&self, access: Access) -> Result<u64> {
+        self.blocking(access, |direction, transfer| {
+            self.together(|file| match direction {
+                Direction::Read => file.read_batch_all(transfer.reads()),
+                Direction::Write => file.write_batch_all(transfer.writes()),
+            })
+        })
+    }
+
+    /// Does all of a split collective, as MPI allows, and keeps the count for the call named `end`.
+    pub fn begin_split(&self, mut access: Access, end: &'static str) -> Result<()> {
+        if let Some((pending, _)) = lock(&self.cursor).split {
+            access.memory = Err(Class::IO.error(format!("a split collective is in progress: call {pending} first")));
+        }
+        let bytes = self.collective_access(access)?;
+        lock(&self.cursor).split = Some((end, bytes));
+        Ok(())
+    }
+
+    pub fn end_split(&self, end: &'static str) -> Result<u64> {
+        let split = lock(&self.cursor).split.take_if(|&mut (pending, _)| pending == end);
+        split.map(|(_, bytes)| bytes).ok_or_else(|| Class::IO.error(format!("{end} follows no matching begin")))
+    }
+
+    /// Starts a collective access. An error that is known already is returned, and not left for the wait.
+    pub fn start_collective_access(&self, access: Access) -> Result<Started> {
+        let direction = access.direction;
+        let transfer = self.place(access);
+        let mistake = transfer.0.as_ref().err().cloned();
+        let request = self.together(|file| {
+            Ok(match direction {
+                Direction::Read => file.start_read_batch_all(transfer, Transfer::reads),
+                Direction::Write => file.start_write_batch_all(transfer, Transfer::writes),
+            })
+        })?;
+        if let Some(error) = mistake {
+            // The call goes on, to bring the error to the other ranks.
+            Watcher::watch(request, None);
+            return Err(error);
+        }
+        if request.is_done() {
+            let (verdict, transfer) = request.wait();
+            return transfer.count(verdict).map(Started::Done);
+        }
+        Ok(Started::Running(Running(request)))
+    }
+
+    fn blocking(&self, access: Access, run: impl FnOnce(Direction, &mut Transfer) -> Result<Report>) -> Result<u64> {
+        let (direction, place) = (access.direction, access.place);
+        let mut transfer = self.place(access);
+        let verdict = run(direction, &mut transfer);
+        if let (Err(_), Place::Pointer, Ok(placed)) = (&verdict, place, &transfer.0) {
+            // So that the call can be repeated, unless another thread has moved on.
+            let mut cursor = lock(&self.cursor);
+            if cursor.position == placed.position + placed.stored_bytes {
+                cursor.position = placed.position;
+            }
+        }
+        transfer.count(verdict)
+    }
+
+    /// Checks an access and advances its pointer. MPI has that go by the amount asked for, even in a short read.
+    fn place(&self, Access { direction, place, memory }: Access) -> Transfer {
+        let view = self.view();
+        let mut checked = memory.and_then(|memory| {
+            match direction {
+                Direction::Read => self.mode.check_reading()?,
+                Direction::Write => self.mode.check_writing()?,
+            }
+            if matches!(place, Place::Offset(_) | Place::Pointer) {
+                self.mode.check_random_access()?;
+            }
+            let memory = memory.stored_as(view.representation);
+            Ok((memory.stored_bytes()?, memory))
+        });
+        if place == Place::Ordered {
+            checked = self.all_valid("an ordered access", checked);
+        }
+        Transfer(checked.and_then(|(stored_bytes, memory)| {
+            let position = match place {
+                Place::Offset(offset) => view.position_of(offset)?,
+                Place::Pointer => self.advance(stored_bytes)?,
+                Place::Shared => self.shared_pointer.advance(stored_bytes)?,
+                Place::Ordered => self.together(|file| file.advance_shared_in_order(stored_bytes))?,
+            };
+            Ok(Placed { memory, view, position, stored_bytes })
+        }))
+    }
+
+    fn advance(&self, len_bytes: u64) -> Result<u64> {
+        let mut cursor = lock(&self.cursor);
+        let end = cursor.position.checked_add(len_bytes).filter(|&end| i64::try_from(end).is_ok());
+        let end = end.ok_or_else(|| Class::ARG.error("the file pointer would pass the largest file offset"))?;
+        Ok(std::mem::replace(&mut cursor.position, end))
+    }
+}
+
+/// A nonblocking access, just after its start.
+pub enum Started {
+    /// With this many bytes of memory.
+    Done(u64),
+    Running(Running),
+}
+
+/// A collective access on the file's worker thread.
+pub struct Running(Request<Transfer>);
+
+impl Started {
+    /// Has `completion` completed when the access ends, by whichever thread ends it.
+    pub fn then(self, completion: Completion) {
+        match self {
+            Self::Done(bytes) => completion.complete(Ok(bytes)),
+            Self::Running(Running(request)) => Watcher::watch(request, Some(completion)),
+        }
+    }
+}
+
+/// Polls a request whenever it wakes us. The request holds the waker, which keeps both alive until it is done.
+struct Watcher(Mutex<Option<(Request<Transfer>, Option<Completion>)>>);
+
+impl Watcher {
+    fn watch(request: Request<Transfer>, completion: Option<Completion>) {
+        Arc::new(Self(Mutex::new(Some((request, completion))))).wake();
+    }
+}
+
+impl Wake for Watcher {
+    fn wake(self: Arc<Self>) {
+        let mut pending = lock(&self.0);
+        let Some((request, _)) = &mut *pending else { return };
+        let waker = Waker::from(self.clone());
+        let Poll::Ready((verdict, transfer)) = Pin::new(request).poll(&mut Context::from_waker(&waker)) else { return };
+        let outcome = transfer.count(verdict);
+        // It may hold the last reference to a host datatype, and once the request completes MPI may be finalised.
+        drop(transfer);
+        if let Some((_, Some(completion))) = pending.take() {
+            completion.complete(outcome);
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Info objects and job scripts' settings as our hints, and the hints in force as an info object.
+
+use std::env;
+
+use fcoll::{Hints, ResolvedHints, Result, parse_size, read_text};
+
+use crate::class::Class;
+use crate::mode::Mode;
+
+/// Keys and values, in the order in which they apply.
+pub type Entries = Vec<(String, String)>;
+
+/// Other MPI-IO libraries' names for our hints.
+const FOREIGN: [(&str, &str); 9] = [
+    ("cb_nodes", "num_io_procs"),
+    ("cb_buffer_size", "cb_buffer_size"),
+    ("striping_unit", "stripe_size"),
+    ("io_ompio_num_aggregators", "num_io_procs"),
+    ("io_ompio_bytes_per_agg", "cb_buffer_size"),
+    ("io_ompio_cycle_buffer_size", "cb_buffer_size"),
+    ("num_aggregators", "num_io_procs"),
+    ("bytes_per_agg", "cb_buffer_size"),
+    ("direct_io", "direct"),
+];
+
+/// The names that MPI reserves, whose values are plain numbers.
+const RESERVED: [&str; 3] = ["cb_nodes", "cb_buffer_size", "striping_unit"];
+
+const MAX_HINTS_FILE_BYTES: u64 = 64 << 10;
+
+/// What a job script set for ROMIO or OMPIO.
+fn from_job_script() -> Result<Entries> {
+    let mca = |(name, _): &(&str, &str)| Some((name.to_string(), env::var(format!("OMPI_MCA_{name}")).ok()?));
+    let mut entries: Entries =
+        FOREIGN.iter().filter(|(name, _)| name.starts_with("io_ompio_")).filter_map(mca).collect();
+    // ROMIO overlooks a missing file, so scripts that name one have always worked.
+    if let Some(path) = env::var_os("ROMIO_HINTS").filter(|path| std::fs::exists(path).unwrap_or(false)) {
+        let text = read_text(path, MAX_HINTS_FILE_BYTES).map_err(|error| Class::INFO_VALUE.error(error))?;
+        let entry = |line: &str| {
+            let mut words = line.split_whitespace().map(String::from);
+            Some((words.next()?, words.next()?))
+        };
+        entries.extend(text.split(['\n', '\r']).filter_map(entry));
+    }
+    Ok(entries)
+}
+
+/// The hints of a new file: the job script's, then the program's.
+pub fn at_open(info: Entries, mode: Mode) -> Result<Entries> {
+    let script = from_job_script()?;
+    if script.is_empty() && info.is_empty() {
+        return Ok(info);
+    }
+    let show = |given: &Entries| to_hints(given).ignoring_environment().resolve().map(|hints| describe(&hints));
+    let script = translate(script, mode, &Entries::new())?;
+    Ok(merged(&script, translate(info, mode, &show(&script)?)?))
+}
+
+/// The entries of an info object that are hints of ours or stand for one, under our names.
+///
+/// Those among `shown` are left out: programs change one value of what `MPI_File_get_info` gave them and hand it back,
+/// and its other names for that hint must not undo the change.
+///
+/// An unusable value is an error under our own names. Under another library's it is ignored, as it was there.
+pub fn translate(info: Entries, mode: Mode, shown: &Entries) -> Result<Entries> {
+    let check = |(key, value): &(String, String)| Hints::new().ignoring_environment().set(key, value).resolve();
+    let (mut foreign, mut ours) = (Entries::new(), Entries::new());
+    for entry in info.into_iter().filter(|entry| !shown.contains(entry)) {
+        if let Some(meaning) = foreign_meaning(&entry.0, entry.1.trim(), mode) {
+            foreign.extend(Some(meaning).filter(|meaning| check(meaning).is_ok()));
+        } else if Hints::new().knows(&entry.0) {
+            check(&entry)?;
+            ours.push(entry);
+        }
+    }
+    Ok([foreign, ours].concat())
+}
+
+fn foreign_meaning(key: &str, value: &str, mode: Mode) -> Option<(String, String)> {
+    // We have one setting for both directions, so a file that may be written follows the one for writes.
+    let [buffering, direct] =
+        if mode.writes() { ["romio_cb_write", "direct_write"] } else { ["romio_cb_read", "direct_read"] };
+    let (name, value) = if key == buffering || key == "collective_buffering" {
+        let is_off = ["disable", "false"].iter().any(|off| value.eq_ignore_ascii_case(off));
+        ("strategy", if is_off { "individual" } else { "auto" })
+    } else if key == direct {
+        ("direct", value)
+    } else {
+        (FOREIGN.iter().find(|(foreign, _)| *foreign == key)?.1, value)
+    };
+    Some((name.into(), value.into()))
+}
+
+/// `earlier` with `later` applied after it, and no key twice.
+pub fn merged(earlier: &Entries, later: Entries) -> Entries {
+    let mut all = earlier.clone();
+    for entry in later {
+        all.retain(|(key, _)| *key != entry.0);
+        all.push(entry);
+    }
+    all
+}
+
+pub fn to_hints(entries: &Entries) -> Hints {
+    entries.iter().fold(Hints::new(), |hints, (key, value)| hints.set(key, value))
+}
+
+/// Every hint in force, also under MPI's name for it where it is a number.
+pub fn describe(hints: &ResolvedHints) -> Entries {
+    let reserved = |name: &&str| Some((name.to_string(), parse_size(&hints.get(name)?).ok()?.to_string()));
+    let mut entries = hints.listing();
+    entries.extend(RESERVED.iter().filter_map(reserved));
+    entries.push(("collective_buffering".into(), (hints.strategy() != Some("individual")).to_string()));
+    entries.push(("fcoll_version".into(), env!("CARGO_PKG_VERSION").into()));
+    entries
+}

@@ -1,0 +1,67 @@
+/* What mpi.h defines as macros or in a form that differs between MPIs, as objects that Rust can link to. */
+#include <mpi.h>
+
+#define CONSTANT(type, name) const type fcoll_##name = MPI_##name;
+
+CONSTANT(int, COMBINER_NAMED)
+CONSTANT(int, COMBINER_DUP)
+CONSTANT(int, COMBINER_CONTIGUOUS)
+CONSTANT(int, COMBINER_VECTOR)
+CONSTANT(int, COMBINER_HVECTOR)
+CONSTANT(int, COMBINER_INDEXED)
+CONSTANT(int, COMBINER_HINDEXED)
+CONSTANT(int, COMBINER_INDEXED_BLOCK)
+CONSTANT(int, COMBINER_HINDEXED_BLOCK)
+CONSTANT(int, COMBINER_STRUCT)
+CONSTANT(int, COMBINER_SUBARRAY)
+CONSTANT(int, COMBINER_DARRAY)
+CONSTANT(int, COMBINER_RESIZED)
+CONSTANT(int, COMBINER_F90_INTEGER)
+CONSTANT(int, COMBINER_F90_REAL)
+CONSTANT(int, COMBINER_F90_COMPLEX)
+CONSTANT(int, MAX_ERROR_STRING)
+CONSTANT(int, MAX_INFO_KEY)
+CONSTANT(int, MAX_INFO_VAL)
+CONSTANT(MPI_Offset, DISPLACEMENT_CURRENT)
+
+CONSTANT(MPI_Datatype, BYTE)
+CONSTANT(MPI_Datatype, LONG)
+CONSTANT(MPI_Datatype, UNSIGNED_LONG)
+CONSTANT(MPI_Datatype, WCHAR)
+CONSTANT(MPI_Datatype, LONG_DOUBLE)
+CONSTANT(MPI_Datatype, C_LONG_DOUBLE_COMPLEX)
+CONSTANT(MPI_Datatype, CXX_LONG_DOUBLE_COMPLEX)
+CONSTANT(MPI_Datatype, FLOAT_INT)
+CONSTANT(MPI_Datatype, DOUBLE_INT)
+CONSTANT(MPI_Datatype, LONG_INT)
+CONSTANT(MPI_Datatype, SHORT_INT)
+CONSTANT(MPI_Datatype, LONG_DOUBLE_INT)
+
+#ifdef MPI_ERRORS_ABORT
+CONSTANT(MPI_Errhandler, ERRORS_ABORT)
+#else
+const MPI_Errhandler fcoll_ERRORS_ABORT = MPI_ERRORS_ARE_FATAL;
+#endif
+
+/* Whether a predefined type is two numbers of one size. */
+int fcoll_is_two_numbers(MPI_Datatype type) {
+    const MPI_Datatype twos[] = {
+        MPI_2INT, MPI_2INTEGER, MPI_2REAL, MPI_2DOUBLE_PRECISION, MPI_COMPLEX, MPI_DOUBLE_COMPLEX,
+        MPI_C_FLOAT_COMPLEX, MPI_C_DOUBLE_COMPLEX, MPI_CXX_FLOAT_COMPLEX, MPI_CXX_DOUBLE_COMPLEX,
+#ifdef MPI_COMPLEX4
+        MPI_COMPLEX4,
+#endif
+#ifdef MPI_COMPLEX8
+        MPI_COMPLEX8,
+#endif
+#ifdef MPI_COMPLEX16
+        MPI_COMPLEX16,
+#endif
+#ifdef MPI_COMPLEX32
+        MPI_COMPLEX32,
+#endif
+    };
+    for (unsigned i = 0; i < sizeof twos / sizeof *twos; i++)
+        if (type == twos[i]) return 1;
+    return 0;
+}
