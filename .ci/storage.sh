@@ -36,13 +36,13 @@ as_limited_user() {
 }
 
 export TMPDIR=$scratch/mount
-for file_system in "ext4 -b 4096 -m 0" xfs tmpfs; do
+for file_system in "ext4 -b 4096 -m 0" "ext4 -b 1024 -m 0" xfs tmpfs; do
     echo "== $file_system"
     # shellcheck disable=SC2086 # the options are separate words
     mount_fresh $file_system
+    as_limited_user "$scratch/faults" --quiet --ignored --test-threads 1 limits::
     "$scratch/tokio_uring" "$TMPDIR/words.dat"
     "$scratch/storage" --quiet local::
     "$scratch/faults" --quiet --test-threads 1 neighbours:: refused_ring:: unaligned sparse more_pieces
-    as_limited_user "$scratch/faults" --quiet --ignored --test-threads 1 limits::
     umount "$scratch/mount"
 done

@@ -61,3 +61,7 @@ struct GuidePage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/datatypes.md")]
 struct DatatypesPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/storage.md")]
+struct StoragePage;

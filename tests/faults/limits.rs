@@ -16,12 +16,21 @@ use crate::support::{
 const PIECE_BYTES: usize = 1024;
 const RECORDS: usize = 8 * MIB / PIECE_BYTES;
 
+fn has_direct_io() -> bool {
+    LocalStorage::default().adopt(tempfile::tempfile().unwrap()).unwrap().geometry().direct_alignment.is_some()
+}
+
 /// Leaves about 8 MiB free in `directory`.
 fn fill_up(directory: &Path) {
     let space = rustix::fs::statvfs(directory).unwrap();
     assert!(space.f_blocks * space.f_frsize <= 512 * MIB as u64, "TMPDIR must be a file system of at most 512 MiB");
     let ballast = LocalStorage::default().open(&directory.join("ballast"), OpenMode::CREATE).unwrap();
     assert!(ballast.allocate(0..space.f_bavail * space.f_frsize - 8 * MIB as u64).unwrap());
+}
+
+/// Frees a file's blocks at once. After a removal, XFS would do it in the background.
+fn empty(path: &Path) {
+    fs::File::create(path).unwrap();
 }
 
 /// Three ranks write 24 MiB, as one piece each in every record.
@@ -53,21 +62,18 @@ fn overfill(hints: &Hints, hole_bytes: usize) -> Vec<Statistics> {
         assert!(hole_of(record).starts_with(bytes.get(3 * PIECE_BYTES..).unwrap_or(&[])), "hole {record} changed");
     }
 
-    fs::remove_file(directory.path().join("ballast")).unwrap();
-    // XFS frees a removed file's blocks in the background.
-    rustix::fs::syncfs(fs::File::open(directory.path()).unwrap()).unwrap();
+    empty(&directory.path().join("ballast"));
     let statistics = write_records(&path, hints, record_bytes).into_iter().map(Result::unwrap).collect();
     let pieces = [b'A', b'B', b'C'].map(|letter| [letter; PIECE_BYTES]).concat();
     let expected = (0..RECORDS).flat_map(|record| [&pieces, hole_of(record)]).collect::<Vec<_>>().concat();
     assert!(fs::read(&path).unwrap() == expected[..expected.len() - hole_bytes]);
+    empty(&path);
     statistics
 }
 
 #[test]
 #[ignore = "needs TMPDIR on a small file system of its own"]
 fn a_full_file_system_is_no_space_on_every_path() {
-    let probe = LocalStorage::default().adopt(tempfile::tempfile().unwrap()).unwrap();
-    let has_direct = probe.geometry().direct_alignment.is_some();
     let (mut direct_bytes, mut buffered_bytes, mut mapped_bytes) = (0, 0, 0);
     for hints in every_strategy() {
         let with = |direct: bool, mapping: bool| hints.clone().set("direct", direct).set("mapping", mapping);
@@ -80,7 +86,7 @@ fn a_full_file_system_is_no_space_on_every_path() {
             mapped_bytes += statistics.mapped_bytes;
         }
     }
-    assert!((direct_bytes > 0) == has_direct && buffered_bytes > 0 && mapped_bytes > 0);
+    assert!((direct_bytes > 0) == has_direct_io() && buffered_bytes > 0 && mapped_bytes > 0);
 }
 
 #[test]
@@ -95,6 +101,7 @@ fn a_full_file_system_fails_direct_writes_in_flight() {
             file.write_at_all((comm.rank() * 16 * MIB) as u64, &vec![letter(comm); 8 * MIB])
         }));
         assert!(error.io_kind() == Some(ErrorKind::StorageFull) && error.cause().contains("cannot write"), "{error}");
+        ["file", "ballast"].iter().for_each(|name| empty(&directory.path().join(name)));
     }
 }
 
@@ -108,10 +115,6 @@ fn a_tight_memlock_limit_changes_nothing() {
         let hints = hints.set("num_io_procs", 16).set("direct", true);
         let statistics = on_ranks(16, |comm| write_blocks(comm, &path, &hints, 2 * MIB).unwrap());
         assert_blocks(&path, 16, 2 * MIB);
-        assert!(statistics.iter().all(|statistics| statistics.direct_bytes > 0));
-        println!(
-            "{:?}",
-            statistics.iter().map(|statistics| &statistics.backend).collect::<std::collections::BTreeSet<_>>()
-        );
+        assert!(statistics.iter().all(|statistics| (statistics.direct_bytes > 0) == has_direct_io()));
     }
 }
