@@ -11,7 +11,7 @@ export HDF5_DIR
 
 fcoll=(--package fcoll --features hdf5,ndarray)
 cargo test "${fcoll[@]}" --test formats
-cargo test "${fcoll[@]}" --doc -- formats Formats
+cargo test "${fcoll[@]}" --doc -- formats
 # One at a time: a Python child would inherit the HDF5 library's lock on another test's file.
 cargo test "${fcoll[@]}" --test formats -- --ignored --test-threads 1
 

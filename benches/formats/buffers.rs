@@ -69,6 +69,14 @@ impl Table<'_> {
             )?;
         }
 
+        let big = Conversion::BigEndian;
+        self.buffer(
+            "transposed, BigEndian",
+            &data[..side * side],
+            |from| Source::from(from).transposed(&[side as u64; 2]).converted(big),
+            |to| Sink::from(to).transposed(&[side as u64; 2]).converted(big),
+        )?;
+
         if self.shows("index map, shuffled") {
             let mut indices: Vec<u64> = (0..len).collect();
             fastrand::Rng::with_seed(0).shuffle(&mut indices);

@@ -6,13 +6,16 @@ use std::ops::Range;
 use super::convert::{Direction, MAX_NUMBER_BYTES, Pattern, Span};
 use super::memory::{Described, Form, Memory};
 use super::{Sink, Source};
-use crate::datatype::Layout;
+use crate::datatype::{Arrangement, Layout};
 use crate::error::Result;
 use crate::region::{Region, RegionMut};
 
 /// How much of the file's stream is converted at a time when the data takes two passes. It is at most twice as long
 /// in memory, so the second pass finds it in the first-level cache.
 const BLOCK_BYTES: u64 = 8 << 10;
+
+/// The same for a transposition, which uses its cache lines well only if it copies many rows at a time.
+const TRANSPOSED_BLOCK_BYTES: u64 = 1 << 20;
 
 /// From this mean length, converting each piece where it lies beats gathering the pieces first.
 const MIN_DIRECT_PIECE_BYTES: u64 = 256;
@@ -229,7 +232,11 @@ impl Described {
     }
 
     fn block_bytes(&self, pattern: &Pattern) -> u64 {
-        if pattern.is_uniform() && self.has_long_pieces() { u64::MAX } else { BLOCK_BYTES }
+        match self.layout.arrangement() {
+            _ if pattern.is_uniform() && self.has_long_pieces() => u64::MAX,
+            Arrangement::Ascending => BLOCK_BYTES,
+            Arrangement::Overlapping | Arrangement::Backward => TRANSPOSED_BLOCK_BYTES,
+        }
     }
 
     /// If converting straight from or to memory pays, calls `convert` for each piece of `span` with its place there.

@@ -1,10 +1,10 @@
 //! Metadata work that one rank does for all.
 
-use crate::{Communicator, Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, File, Result};
 
 /// Runs `work` on rank 0 and gives every rank its result, provided that all ranks describe the same `request`.
 pub(super) fn on_root<T: serde::Serialize + serde::de::DeserializeOwned>(
-    comm: &Communicator,
+    file: &File,
     operation: &'static str,
     request: &str,
     work: impl FnOnce() -> Result<T>,
@@ -16,5 +16,10 @@ pub(super) fn on_root<T: serde::Serialize + serde::de::DeserializeOwned>(
             format!("cannot {operation}: rank {rank} asks for {request}, but rank {other_rank} for {other}"),
         )),
     };
-    comm.agree(operation, Ok((comm.rank(), request.to_owned())), same, |agreed| agreed.and_then(|_| work()))?
+    // Outstanding requests are using the same communicator.
+    file.finish_requests();
+    let comm = file.communicator();
+    let verdict =
+        comm.agree(operation, Ok((comm.rank(), request.to_owned())), same, |agreed| agreed.and_then(|_| work()));
+    verdict?.map_err(|error| error.in_file(file.path()))
 }

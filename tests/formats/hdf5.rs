@@ -67,6 +67,25 @@ fn steps_can_be_added_one_after_another() {
 }
 
 #[test]
+fn metadata_calls_wait_for_a_nonblocking_write() {
+    let (_guard, path) = scratch();
+    run(4, |comm| {
+        let shape = SHAPE.map(|len| len as usize);
+        let mut file =
+            Hdf5File::create(comm, &path, |root| contiguous::<f64>(root).shape(shape).create("x").map(drop))?;
+        let ((slab, values), dataset) = (own_block(comm, &SHAPE), file.dataset("x")?);
+        let request = file.file().start_write_batch_all(values, move |values| {
+            let mut batch = WriteBatch::new();
+            dataset.push_write(&mut batch, &slab, values);
+            batch
+        });
+        let stored = file.inspect(|root| root.dataset("x")?.read_raw::<f64>())?;
+        assert!(stored.into_iter().eq((0..SHAPE.iter().product()).map(|index: u64| index as f64)));
+        request.wait().0
+    });
+}
+
+#[test]
 fn datasets_that_are_not_one_stretch_of_the_file_are_refused() {
     let (_guard, path) = scratch();
     let lay_out = |root: &library::File| {

@@ -78,9 +78,9 @@ impl Hdf5File {
 
     fn start(file: File, prepare: impl FnOnce(&Path) -> library::Result<()>) -> Result<Self> {
         let mut metadata = None;
-        on_root(file.communicator(), "open an HDF5 file", "", || {
+        on_root(&file, "open an HDF5 file", "", || {
             let opened = prepare(file.path()).and_then(|()| library::File::open(file.path()));
-            metadata = Some(opened.map_err(|error| failed(error).in_file(file.path()))?);
+            metadata = Some(opened.map_err(failed)?);
             Ok(())
         })?;
         Ok(Self { file, metadata })
@@ -132,7 +132,7 @@ impl Hdf5File {
         work: impl FnOnce(&library::File) -> Result<T>,
     ) -> Result<T> {
         let work = || work(self.metadata.as_ref().expect("rank 0 holds the metadata"));
-        on_root(self.file.communicator(), operation, request, work).map_err(|error| error.in_file(self.file.path()))
+        on_root(&self.file, operation, request, work)
     }
 }
 

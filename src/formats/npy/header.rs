@@ -14,6 +14,8 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 const LONG_PREFIX_BYTES: usize = MAGIC.len() + 2 + 4;
 const DATA_ALIGNMENT_BYTES: usize = 64;
 const MAX_TEXT_BYTES: usize = 1 << 20;
+/// Enough for structures seven levels deep.
+const MAX_BRACKET_DEPTH: u32 = 16;
 /// numpy's own limit.
 const MAX_AXES: usize = 64;
 
@@ -89,7 +91,7 @@ impl Header {
     }
 
     /// Reads the header, on this rank alone.
-    pub(super) fn read(file: &mut File) -> Result<Self> {
+    pub(super) fn read(file: &File) -> Result<Self> {
         let prefix = read_bytes(file, 0, LONG_PREFIX_BYTES)?;
         let (major, start, len) = match prefix.strip_prefix(MAGIC) {
             Some(&[1, 0, a, b, _, _]) => (1, LONG_PREFIX_BYTES - 2, usize::from(u16::from_le_bytes([a, b]))),
@@ -142,11 +144,11 @@ impl fmt::Display for Header {
     }
 }
 
-fn read_bytes(file: &mut File, offset: u64, len: usize) -> Result<Vec<u8>> {
+fn read_bytes(file: &File, offset: u64, len: usize) -> Result<Vec<u8>> {
     let mut bytes = vec![0; len];
     let mut batch = ReadBatch::new();
     batch.push_at(offset, &mut bytes);
-    let read = file.read_batch(batch)?.bytes;
+    let read = file.independent().read_batch(batch)?.bytes;
     bytes.truncate(read as usize);
     Ok(bytes)
 }
@@ -160,6 +162,8 @@ fn parse(text: &str) -> Result<Value> {
             (Some(_), b'\\') => escaped = true,
             (Some(open), _) if open == byte => quote = None,
             (None, b'\'' | b'"') => quote = Some(byte),
+            (None, b'(' | b'[' | b'{') if depth == MAX_BRACKET_DEPTH => return Err(too_complex()),
+            (None, b'{') if depth > 0 => return Err(malformed("the npy header has a nested dictionary")),
             (None, b'(' | b'[' | b'{') => depth += 1,
             (None, b')' | b']' | b'}') if depth > 0 => depth -= 1,
             _ => {}

@@ -46,8 +46,7 @@ impl NpyFile {
     /// Replaces the contents of a file that is open for writing, perhaps with hints or from an adopted descriptor.
     pub fn create_in(mut file: File, header: &Header) -> Result<Self> {
         let (bytes, header) = header.encode();
-        let old_size = on_root(file.communicator(), "create an npy file", &header.to_string(), || file.size())
-            .map_err(|error| error.in_file(file.path()))?;
+        let old_size = on_root(&file, "create an npy file", &header.to_string(), || file.size())?;
         if old_size > 0 {
             file.set_size(0)?;
         }
@@ -66,10 +65,8 @@ impl NpyFile {
     }
 
     /// Reads the header of an open file. If that is open for writing too, the array can be changed in place.
-    pub fn open_in(mut file: File) -> Result<Self> {
-        let comm = file.communicator().clone();
-        let header = on_root(&comm, "open an npy file", "", || Header::read(&mut file));
-        Ok(Self { header: header.map_err(|error| error.in_file(file.path()))?, file })
+    pub fn open_in(file: File) -> Result<Self> {
+        Ok(Self { header: on_root(&file, "open an npy file", "", || Header::read(&file))?, file })
     }
 
     /// The type, shape and order of the array.
