@@ -3,14 +3,14 @@
 set -euo pipefail
 source .ci/lib.sh
 
-need_debian libclang-dev gfortran mpich libmpich-dev openmpi-bin libopenmpi-dev \
-    libhdf5-openmpi-dev hdf5-tools libpnetcdf-dev pnetcdf-bin python3-mpi4py
+need_debian gfortran libhdf5-openmpi-dev hdf5-tools libpnetcdf-dev pnetcdf-bin python3-mpi4py
 
 # test_on MPI PART...
 test_on() {
-    export MPICC=mpicc.$1 MPIFORT=mpifort.$1 MPIEXEC=mpiexec.$1
-    cargo build --locked --target-dir "target/$1" -p fcoll-mpiio
-    mpiio/tests/run "target/$1/debug/libfcoll_mpiio.so" "${@:2}"
+    use_mpi "$1"
+    # The usual directory already holds the dependencies, so only the bindings and fcoll are built again.
+    cargo build --target-dir target -p fcoll-mpiio
+    MPIFORT=mpifort.$1 mpiio/tests/run target/debug/libfcoll_mpiio.so "${@:2}"
 }
 
 test_on mpich symbols suite large fortran

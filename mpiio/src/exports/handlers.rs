@@ -7,7 +7,7 @@ use mpi_sys::{MPI_Errhandler, MPI_File};
 
 use super::{Out, guarded};
 use crate::class::Class;
-use crate::host::{Callback, FileId, Handler, SUCCESS, error_message};
+use crate::host::{Callback, FileId, Handler, SUCCESS, error_message, host_error_string};
 use crate::table;
 
 export! {
@@ -86,15 +86,16 @@ fortran_create_errhandler!(
     "pmpir_file_create_errhandler_f08_"
 );
 
-/// MPICH 4.0 answers a code added to one of its own classes with the text of an unrelated error.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn MPI_Error_string(code: c_int, string: *mut c_char, length: *mut c_int) -> c_int {
-    let ours = error_message(code).filter(|_| !string.is_null() && !length.is_null());
-    // SAFETY: MPI's contract; with its terminator, our message fits MPI_MAX_ERROR_STRING.
-    unsafe {
-        let Some(message) = ours else { return mpi_sys::PMPI_Error_string(code, string, length) };
-        string.copy_from_nonoverlapping(message.as_ptr(), message.count_bytes() + 1);
-        length.write(message.count_bytes() as c_int);
+export! {
+    /// MPICH 4.0 answers a code added to one of its own classes with the text of an unrelated error.
+    fn MPI_Error_string(code: c_int, string: *mut c_char, length: *mut c_int) -> c_int {
+        let ours = error_message(code).filter(|_| !string.is_null() && !length.is_null());
+        // SAFETY: MPI's contract; with its terminator, our message fits MPI_MAX_ERROR_STRING.
+        unsafe {
+            let Some(message) = ours else { return host_error_string(code, string, length) };
+            string.copy_from_nonoverlapping(message.as_ptr(), message.count_bytes() + 1);
+            length.write(message.count_bytes() as c_int);
+        }
+        SUCCESS
     }
-    SUCCESS
 }

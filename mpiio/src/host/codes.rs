@@ -1,7 +1,7 @@
 //! Error codes that have one of MPI's classes and our message.
 
 use std::collections::VecDeque;
-use std::ffi::{CString, c_int};
+use std::ffi::{CString, c_char, c_int, c_void};
 use std::sync::Mutex;
 
 use fcoll::Error;
@@ -49,6 +49,20 @@ pub fn error_code(error: &Error) -> c_int {
 /// The message behind a code of ours. With its terminator it fits `MPI_MAX_ERROR_STRING`.
 pub fn error_message(code: c_int) -> Option<CString> {
     lock(&ISSUED).iter().find(|entry| entry.code == code).map(|entry| entry.message.clone())
+}
+
+/// The host's `MPI_Error_string`, which ours hides.
+///
+/// # Safety
+/// As MPI demands of that call.
+pub unsafe fn host_error_string(code: c_int, string: *mut c_char, length: *mut c_int) -> c_int {
+    type ErrorString = unsafe extern "C" fn(c_int, *mut c_char, *mut c_int) -> c_int;
+    // SAFETY: the symbol is null or has this type, and the caller vouches for the arguments.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_NEXT, c"PMPI_Error_string".as_ptr());
+        let function = std::mem::transmute::<*mut c_void, Option<ErrorString>>(address);
+        function.map_or(Class::INTERN.number, |function| function(code, string, length))
+    }
 }
 
 /// Shortens a message in the middle, where the path is: the rank comes first and the cause last.

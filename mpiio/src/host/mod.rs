@@ -12,7 +12,7 @@ mod request;
 use std::ffi::c_int;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use codes::{error_code, error_message};
+pub use codes::{error_code, error_message, host_error_string};
 pub use contents::{Combiner, Contents, Numbers};
 pub use datatype::{HostType, KeptType, Predefined, TypeCache};
 pub use group::Group;
