@@ -1,7 +1,13 @@
 //! The `fcoll` command.
 
+mod bench;
 mod checkpoint;
+mod hint_flags;
+mod measure;
+mod ranks;
 mod run;
+mod scratch;
+mod workload;
 
 use std::process::ExitCode;
 
@@ -17,6 +23,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Time a collective write or read, and verify every byte.
+    Bench(Box<bench::Args>),
     /// Start a program's ranks as processes of this machine.
     Run(run::Args),
     /// List a checkpoint's arrays and metadata.
@@ -28,6 +36,7 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Bench(args) => bench::run(&args),
             Self::Run(args) => run::run(&args),
             Self::Inspect(args) => checkpoint::inspect::run(&args),
             Self::Verify(args) => checkpoint::verify::run(&args),

@@ -1,0 +1,127 @@
+//! One timed run of a workload, and the check of what it did.
+
+mod calls;
+mod clock;
+mod plain;
+mod prepared;
+mod summary;
+mod system;
+mod verify;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use fcoll::{Communicator, File, Hints, IndexMap, Statistics};
+
+pub use calls::Interface;
+pub use clock::timed;
+pub use prepared::Prepared;
+pub use summary::{Measurement, Phases, Spread};
+pub use system::evict;
+pub use verify::{file_fault, verify};
+
+use crate::ranks::{on_all, on_root};
+use crate::scratch::Scratch;
+
+/// What is timed, and in which conditions.
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Method")]
+pub struct Method {
+    /// Time a read, after writing the file and evicting its pages
+    #[arg(long)]
+    pub read: bool,
+    /// Do not sync the file before closing it
+    #[arg(long = "no-sync", action = clap::ArgAction::SetFalse)]
+    pub sync: bool,
+    /// Write over a file that exists and is cached, instead of a new one
+    #[arg(long, conflicts_with = "read")]
+    pub overwrite: bool,
+    /// The library calls to make [default: batch for maps and patterns, else view]
+    #[arg(long, value_enum)]
+    pub interface: Option<Interface>,
+    /// Skip flushing the file system and warming free memory before each run
+    #[arg(long = "no-settle", action = clap::ArgAction::SetFalse)]
+    pub settle: bool,
+}
+
+impl Default for Method {
+    fn default() -> Self {
+        Self { read: false, sync: true, overwrite: false, interface: None, settle: true }
+    }
+}
+
+/// Times one run on a fresh file, which it leaves for [`verify`]. Collective; all ranks get the same result.
+///
+/// The clock covers building the datatypes, open, set view, the transfers, sync and close.
+pub fn measure(
+    comm: &Communicator,
+    prepared: &mut Prepared,
+    scratch: &Scratch,
+    hints: &Hints,
+    method: &Method,
+) -> Result<Measurement> {
+    measure_watched(comm, prepared, scratch, hints, method, &|_| ())
+}
+
+/// As [`measure`], and shows `opened` the communicator of each file that is opened: aborting it ends the run.
+pub fn measure_watched(
+    comm: &Communicator,
+    prepared: &mut Prepared,
+    scratch: &Scratch,
+    hints: &Hints,
+    method: &Method,
+    opened: &dyn Fn(&Communicator),
+) -> Result<Measurement> {
+    let interface = on_all(comm, prepared.interface(method.interface))?;
+    let maps = on_all(comm, prepared.restore().and_then(|()| prepared.index_maps()))?;
+    let path = scratch.path();
+    let run = Run { comm, path, hints, interface, maps: &maps, opened };
+    let bytes = prepared.workload_bytes;
+
+    on_root(comm, || scratch.clear())?;
+    if method.overwrite {
+        plain::write_old_file(comm, prepared, path)?;
+    }
+    if method.read {
+        if prepared.recorded {
+            plain::write_around_pieces(comm, prepared, path)?;
+        } else {
+            on_all(comm, run.transfer(prepared, &Method::default()))?;
+        }
+        prepared.blank();
+        on_all(comm, evict(path))?;
+    }
+    if method.settle {
+        on_root(comm, || system::flush(scratch.directory()))?;
+    }
+    let (own, cost) = timed(comm, bytes, method.settle, || run.transfer(prepared, method))?;
+    let ranks = comm.allgather(own)?;
+    Ok(Measurement { bytes, seconds: cost.seconds, extra_mib_per_rank: cost.extra_mib_per_rank, ranks })
+}
+
+struct Run<'a> {
+    comm: &'a Communicator,
+    path: &'a Path,
+    hints: &'a Hints,
+    interface: Interface,
+    maps: &'a [IndexMap],
+    opened: &'a dyn Fn(&Communicator),
+}
+
+impl Run<'_> {
+    /// Everything that is on the clock.
+    fn transfer(&self, prepared: &mut Prepared, method: &Method) -> Result<Statistics> {
+        let built = calls::Built::new(prepared, self.maps).context("cannot build the datatypes")?;
+        let options = File::options().read(true).write(!method.read).create_new(!method.read && !method.overwrite);
+        let mut file = options.hints(self.hints.clone()).open(self.comm, self.path)?;
+        (self.opened)(file.communicator());
+        let make_calls = if method.read { calls::reading::make_calls } else { calls::writing::make_calls };
+        make_calls(&mut file, &built, self.interface, &mut prepared.words)?;
+        if method.sync && !method.read {
+            file.sync()?;
+        }
+        let statistics = file.statistics();
+        file.close()?;
+        Ok(statistics)
+    }
+}

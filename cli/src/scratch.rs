@@ -1,0 +1,117 @@
+//! The file that measurements write. It is never one that somebody else made, unless the user says so.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{fs, io, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+use fcoll::Communicator;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::ranks::on_root;
+
+/// The flags that say where to write.
+#[derive(clap::Args)]
+#[command(next_help_heading = "File")]
+pub struct ScratchArgs {
+    /// The file to write, which must not exist [default: a new name in --dir]
+    #[arg(long, conflicts_with = "dir")]
+    file: Option<PathBuf>,
+    /// A directory on the file system to measure
+    #[arg(long, default_value = ".")]
+    dir: PathBuf,
+    /// Replace --file if it exists
+    #[arg(long, requires = "file")]
+    force: bool,
+    /// Leave the file in place afterwards
+    #[arg(long)]
+    pub keep: bool,
+}
+
+/// A path that all ranks know and that this command owns. Rank 0 removes the file when it drops this.
+pub struct Scratch {
+    path: PathBuf,
+    removes: bool,
+}
+
+impl ScratchArgs {
+    /// Makes the path ours by creating it. Collective.
+    pub fn claim(&self, comm: &Communicator) -> Result<Scratch> {
+        // An `OsString` serialises whatever its encoding.
+        let path: OsString = on_root(comm, || match &self.file {
+            Some(path) => claim_named(path, self.force).map(|()| path.into()),
+            None => claim_any(&self.dir).map(OsString::from),
+        })?;
+        Ok(Scratch { path: path.into(), removes: comm.rank() == 0 && !self.keep })
+    }
+}
+
+fn claim_named(path: &Path, force: bool) -> Result<()> {
+    if force && let Ok(existing) = fs::symlink_metadata(path) {
+        ensure!(existing.is_file(), "{} is not a regular file, so it is not replaced", path.display());
+        remove(path)?;
+    }
+    match fs::File::create_new(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            bail!("{} exists: name another --file, or replace it with --force", path.display())
+        }
+        created => created.map(drop).with_context(|| format!("cannot create {}", path.display())),
+    }
+}
+
+fn claim_any(directory: &Path) -> Result<PathBuf> {
+    let file = tempfile::Builder::new().prefix("fcoll-").suffix(".dat").tempfile_in(directory);
+    Ok(file.with_context(|| format!("cannot create a file in {}", directory.display()))?.keep()?.1)
+}
+
+fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.with_context(|| format!("cannot remove {}", path.display())),
+    }
+}
+
+impl Scratch {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The directory that holds the file.
+    pub fn directory(&self) -> &Path {
+        self.path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+
+    /// Removes the file, so that the next run starts without one.
+    pub fn clear(&self) -> Result<()> {
+        remove(&self.path)
+    }
+
+    /// Makes Ctrl-C, SIGTERM and SIGHUP remove the file before they end the process.
+    pub fn remove_on_signal(&self) -> Result<()> {
+        if self.removes {
+            let (mut signals, path) = (Signals::new([SIGHUP, SIGINT, SIGTERM])?, self.path.clone());
+            thread::spawn(move || {
+                for signal in signals.forever() {
+                    remove_or_warn(&path);
+                    signal_hook::low_level::emulate_default_handler(signal).expect("the signal exists");
+                }
+            });
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if self.removes {
+            remove_or_warn(&self.path);
+        }
+    }
+}
+
+fn remove_or_warn(path: &Path) {
+    if let Err(error) = remove(path) {
+        eprintln!("fcoll: {error:#}");
+    }
+}
