@@ -1,0 +1,14 @@
+#!/bin/bash
+# Clippy, the compiler and rustdoc, with warnings denied: no feature, each feature, and all of them.
+set -euo pipefail
+source .ci/lib.sh
+need_debian libclang-dev libmpich-dev mpich libhdf5-dev pkg-config
+HDF5_DIR=/usr/lib/$(cc -dumpmachine)/hdf5/serial
+export HDF5_DIR MPICC=mpicc.mpich
+
+cargo clippy --locked --all-targets -- --deny warnings
+for feature in mpi hdf5 ndarray tokio-uring; do
+    cargo clippy --package fcoll --features $feature -- --deny warnings
+done
+cargo clippy --workspace --all-features --all-targets -- --deny warnings
+RUSTDOCFLAGS="--deny warnings" cargo doc --no-deps --all-features
