@@ -90,13 +90,8 @@ impl Scratch {
     /// Makes Ctrl-C, SIGTERM and SIGHUP remove the file before they end the process.
     pub fn remove_on_signal(&self) -> Result<()> {
         if self.removes {
-            let (mut signals, path) = (Signals::new([SIGHUP, SIGINT, SIGTERM])?, self.path.clone());
-            thread::spawn(move || {
-                for signal in signals.forever() {
-                    remove_or_warn(&path);
-                    signal_hook::low_level::emulate_default_handler(signal).expect("the signal exists");
-                }
-            });
+            let path = self.path.clone();
+            on_signal(move || remove_or_warn(&path))?;
         }
         Ok(())
     }
@@ -108,6 +103,18 @@ impl Drop for Scratch {
             remove_or_warn(&self.path);
         }
     }
+}
+
+/// Makes Ctrl-C, SIGTERM and SIGHUP run `clean_up` before they end the process.
+pub fn on_signal(clean_up: impl Fn() + Send + 'static) -> Result<()> {
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    thread::spawn(move || {
+        for signal in signals.forever() {
+            clean_up();
+            signal_hook::low_level::emulate_default_handler(signal).expect("the signal exists");
+        }
+    });
+    Ok(())
 }
 
 fn remove_or_warn(path: &Path) {

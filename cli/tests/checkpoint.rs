@@ -76,3 +76,19 @@ fn verify_names_every_damaged_range_and_tells_damage_from_other_failures() {
     assert_eq!(fcoll(&["verify"], &directory.path().join("missing")).0, 2);
     assert_eq!(fcoll(&["verify"], tempdir().unwrap().path()).0, 2);
 }
+
+#[test]
+fn bench_times_every_case_and_leaves_nothing_behind() {
+    let directory = tempdir().unwrap();
+    let arguments = ["bench", "--checkpoint", "--size", "300KiB", "--ranks", "3", "--no-settle", "--json", "--dir"];
+    let (status, text) = fcoll(&arguments, directory.path());
+    assert_eq!(status, 0, "{text}");
+    let report: Value = serde_json::from_str(text.lines().next().unwrap()).unwrap();
+    let cases = &report["cases"];
+    for (case, baseline) in [("save", "plain_write"), ("restore", "plain_read"), ("small_arrays", "one_array")] {
+        assert_eq!(cases[case]["bytes"], cases[baseline]["bytes"]);
+        let speed = |case: &str| cases[case]["mib_per_s"].as_f64().unwrap();
+        assert_eq!(cases[case]["relative_speed"], speed(case) / speed(baseline));
+    }
+    assert_eq!(fs::read_dir(&directory).unwrap().count(), 0);
+}

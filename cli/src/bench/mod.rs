@@ -1,5 +1,6 @@
 //! `fcoll bench`: times a workload, and verifies every byte.
 
+mod checkpoint;
 mod report;
 mod table;
 
@@ -36,6 +37,9 @@ pub struct Args {
     /// Run nothing: check that this file is what the workload writes
     #[arg(long, value_name = "FILE")]
     check: Option<PathBuf>,
+    /// Time saving and restoring checkpoints, beside a plain write and read of the cube kernel
+    #[arg(long, conflicts_with_all = ["check", "read", "sync", "overwrite", "interface", "keep", "displacement"])]
+    checkpoint: bool,
     #[command(flatten)]
     workload: WorkloadArgs,
     #[command(flatten)]
@@ -50,6 +54,9 @@ pub struct Args {
 
 /// Runs the command.
 pub fn run(args: &Args) -> Result<ExitCode> {
+    if args.checkpoint {
+        return checkpoint::run(args);
+    }
     let (recipe, hints) = (args.workload.read()?.reading(args.method.read), args.hints.hints()?);
     args.ranks.run(recipe.ranks(), |comm| {
         let workload = recipe.on(comm.size())?;

@@ -17,7 +17,7 @@ pub use calls::Interface;
 pub use clock::timed;
 pub use prepared::Prepared;
 pub use summary::{Measurement, Phases, Spread};
-pub use system::evict;
+pub use system::{evict, flush};
 pub use verify::{file_fault, verify};
 
 use crate::ranks::{on_all, on_root};
