@@ -3,6 +3,7 @@
 mod bench;
 mod checkpoint;
 mod hint_flags;
+mod info;
 mod measure;
 mod ranks;
 mod run;
@@ -25,6 +26,8 @@ struct Cli {
 enum Command {
     /// Time a collective write or read, and verify every byte.
     Bench(Box<bench::Args>),
+    /// Show this build, what a file system supports, and every hint.
+    Info(info::Args),
     /// Start a program's ranks as processes of this machine.
     Run(run::Args),
     /// List a checkpoint's arrays and metadata.
@@ -37,6 +40,7 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Bench(args) => bench::run(&args),
+            Self::Info(args) => info::run(&args),
             Self::Run(args) => run::run(&args),
             Self::Inspect(args) => checkpoint::inspect::run(&args),
             Self::Verify(args) => checkpoint::verify::run(&args),

@@ -1,6 +1,7 @@
 //! `fcoll bench`: times a workload, and verifies every byte.
 
 mod checkpoint;
+mod export;
 mod report;
 mod table;
 
@@ -40,6 +41,9 @@ pub struct Args {
     /// Time saving and restoring checkpoints, beside a plain write and read of the cube kernel
     #[arg(long, conflicts_with_all = ["check", "read", "sync", "overwrite", "interface", "keep", "displacement"])]
     checkpoint: bool,
+    /// Run nothing: save the ranks' layouts and data here, for the MPI-IO baseline
+    #[arg(long, value_name = "DIR", conflicts_with = "check")]
+    export: Option<PathBuf>,
     #[command(flatten)]
     workload: WorkloadArgs,
     #[command(flatten)]
@@ -60,12 +64,13 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (recipe, hints) = (args.workload.read()?.reading(args.method.read), args.hints.hints()?);
     args.ranks.run(recipe.ranks(), |comm| {
         let workload = recipe.on(comm.size())?;
-        match &args.check {
-            Some(path) => on_root(&comm, || match measure::file_fault(&workload, path, args.method.overwrite)? {
+        match (&args.check, &args.export) {
+            (Some(path), _) => on_root(&comm, || match measure::file_fault(&workload, path, args.method.overwrite)? {
                 Some(fault) => bail!("{}: {fault}", path.display()),
                 None => Ok(writeln!(io::stdout(), "{}: every byte is right", path.display())?),
             })?,
-            None => bench(&comm, args, &workload, &hints)?,
+            (_, Some(directory)) => export::export(&comm, &workload, directory)?,
+            _ => bench(&comm, args, &workload, &hints)?,
         }
         Ok(ExitCode::SUCCESS)
     })

@@ -29,6 +29,11 @@ pub struct Prepared {
 impl Prepared {
     /// Makes this rank's data, unless the ranks of some node would need more memory than it has. Collective.
     pub fn together(comm: &Communicator, workload: &Workload) -> Result<Self> {
+        Self::together_with(comm, workload, |part| part)
+    }
+
+    /// As [`together`](Self::together), for the same bytes as `rewrite` describes them.
+    pub fn together_with(comm: &Communicator, workload: &Workload, rewrite: fn(Part) -> Part) -> Result<Self> {
         let neighbours = || (0..comm.size()).filter(|&rank| comm.node_of(rank) == comm.node_of(comm.rank()));
         let fits = |bytes: u64| match system::memory_bytes() {
             Some(total) if bytes > total => {
@@ -39,14 +44,13 @@ impl Prepared {
         };
         // First by the average, since making the index lists of an absurd size would itself exhaust memory.
         on_all(comm, fits(workload.bytes() / comm.size() as u64 * neighbours().count() as u64))?;
-        let part = on_all(comm, workload.part(comm.rank()))?;
+        let part = on_all(comm, workload.part(comm.rank()).map(rewrite))?;
         let sizes = comm.allgather(part.memory_bytes)?;
         on_all(comm, fits(neighbours().map(|rank| sizes[rank]).sum()))?;
         on_all(comm, Self::of_part(workload, part))
     }
 
-    /// Makes the data of `part`, which is one of `workload`'s.
-    pub fn of_part(workload: &Workload, part: Part) -> Result<Self> {
+    fn of_part(workload: &Workload, part: Part) -> Result<Self> {
         let (mut words, len) = (Vec::new(), part.memory_bytes.div_ceil(WORD_BYTES) as usize);
         words.try_reserve_exact(len).with_context(|| format!("cannot allocate {}", BinaryBytes(part.memory_bytes)))?;
         words.resize(len, BLANK_WORD);
