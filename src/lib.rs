@@ -39,6 +39,10 @@ pub mod checkpoint;
 struct CheckpointsPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/transports.md")]
+struct TransportsPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/hints.md")]
 struct HintsPage;
 

@@ -34,6 +34,14 @@ impl Buffer {
         }
     }
 
+    /// The `Vec` that this was made from, if any.
+    pub(super) fn into_vec(self) -> Option<Vec<u8>> {
+        match self.0 {
+            Owner::Heap(bytes) => Some(bytes),
+            Owner::Lent { .. } => None,
+        }
+    }
+
     /// Shortens the buffer to at most `len_bytes`.
     pub fn truncate(&mut self, len_bytes: usize) {
         match &mut self.0 {

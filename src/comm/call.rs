@@ -3,8 +3,10 @@
 //! Because all collectives start with the same messages between the same ranks, ranks in different ones still meet,
 //! see each other's operation names, and get one verdict. Such a verdict leaves the context in step and usable.
 
-use std::iter;
-use std::sync::atomic::Ordering;
+use std::cell::RefCell;
+use std::sync::{MutexGuard, TryLockError};
+use std::time::{Duration, Instant};
+use std::{iter, mem};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,6 +17,10 @@ use crate::{Error, ErrorKind, Result};
 
 /// Room for a name and a summary, so that most frames are allocated once.
 const FRAME_BYTES: usize = 248;
+/// The longest frame whose memory is kept: a little over what a small write carries.
+const SPARE_FRAME_BYTES: usize = 256 << 10;
+/// A wait this long is no error, but may be a deadlock between two communicators, so it is logged.
+const SUSPICIOUS_WAIT: Duration = Duration::from_secs(30);
 
 /// What precedes a value in the tree: the sender's operation, or the verdict that replaces the value.
 type Heading<'a> = Result<&'a str>;
@@ -22,28 +28,37 @@ type Heading<'a> = Result<&'a str>;
 pub(super) struct Call<'a> {
     pub comm: &'a Communicator,
     operation: &'a str,
+    spare_frame: RefCell<MutexGuard<'a, Vec<u8>>>,
 }
 
 impl Communicator {
-    /// Runs `steps` as one collective call.
+    /// Runs `steps`, which begin with the walk, as one collective call.
     pub(super) fn collective<R>(&self, operation: &str, steps: impl FnOnce(&Call<'_>) -> Result<R>) -> Result<R> {
-        self.0.endpoint.check(self.0.id)?;
-        if self.0.in_collective.swap(true, Ordering::Acquire) {
-            let cause = format!("`{operation}` was called during another collective call on the same communicator");
-            return Err(self.fail(Error::invalid(cause + "; give each thread a duplicate")));
-        }
-        tracing::debug!(rank = self.rank(), context = self.0.id, operation, "collective");
-        let call = Call { comm: self, operation };
+        let call = self.begin_call(operation)?;
         let outcome = steps(&call);
         call.flush();
+        self.0.endpoint.count_collective(self.0.id);
         outcome
+    }
+
+    pub(super) fn begin_call<'a>(&'a self, operation: &'a str) -> Result<Call<'a>> {
+        self.0.endpoint.check(self.0.id)?;
+        let spare_frame = match self.0.spare_frame.try_lock() {
+            Ok(frame) => frame,
+            Err(TryLockError::Poisoned(frame)) => frame.into_inner(),
+            Err(TryLockError::WouldBlock) => {
+                let cause = format!("`{operation}` was called during another collective call on the same communicator");
+                return Err(self.fail(Error::invalid(cause + "; give each thread a duplicate")));
+            }
+        };
+        tracing::debug!(rank = self.rank(), context = self.0.id, operation, "collective");
+        Ok(Call { comm: self, operation, spare_frame: RefCell::new(spare_frame) })
     }
 }
 
 impl Drop for Call<'_> {
     fn drop(&mut self) {
         self.comm.abort_if_panicking();
-        self.comm.0.in_collective.store(false, Ordering::Release);
     }
 }
 
@@ -53,7 +68,22 @@ impl Call<'_> {
     }
 
     pub fn receive(&self, from: usize) -> Result<Message> {
-        self.comm.receive_on(Some(from), COLLECTIVE)
+        let mut since = None;
+        self.comm.receive_on(Some(from), COLLECTIVE, || {
+            let now = Instant::now();
+            if now - *since.get_or_insert(now) >= SUSPICIOUS_WAIT {
+                since = Some(now);
+                tracing::warn!(rank = self.comm.rank(), operation = self.operation, from, "still waiting");
+            }
+            Some(SUSPICIOUS_WAIT)
+        })
+    }
+
+    /// Keeps a frame's memory for the answer. Between threads it then goes to and fro, and no thread frees another's.
+    fn recycle(&self, frame: Message) {
+        if let Some(bytes) = frame.buffer.into_vec().filter(|bytes| bytes.capacity() <= SPARE_FRAME_BYTES) {
+            **self.spare_frame.borrow_mut() = bytes;
+        }
     }
 
     /// For a failure that the tree can no longer carry to the others.
@@ -62,7 +92,7 @@ impl Call<'_> {
     }
 
     /// Keeps the transport going until this call's messages are out: the caller may not come back for a long time.
-    fn flush(&self) {
+    pub fn flush(&self) {
         let (comm, tag) = (self.comm, self.comm.label(COLLECTIVE).into());
         loop {
             let seen_activity = comm.activity();
@@ -95,7 +125,9 @@ impl Call<'_> {
         }
         let frame = self.receive_from_parent()?;
         children.try_for_each(|child| self.send(child, frame.to_vec()))?;
-        self.read_verdict(&frame)?
+        let verdict = self.read_verdict(&frame)?;
+        self.recycle(frame);
+        verdict
     }
 
     /// The walk up. Rank 0 gets the total or the verdict. The outer error is a failure of the context.
@@ -108,6 +140,7 @@ impl Call<'_> {
         for child in group.children() {
             let frame = self.receive(child)?;
             total = total.and_then(|lower| Ok(combine(lower, self.read_contribution(child, &frame)?)));
+            self.recycle(frame);
         }
         let Some(parent) = group.parent() else { return Ok(Some(total)) };
         self.send(parent, self.frame(&mut total))?;
@@ -121,8 +154,10 @@ impl Call<'_> {
     /// Encodes a value or an error. A value that cannot be encoded is replaced by the error that says so.
     pub fn frame<T: Serialize>(&self, content: &mut Result<T>) -> Vec<u8> {
         let framed = content.as_ref().map_err(Error::clone).and_then(|value| {
-            wire::append(Vec::with_capacity(FRAME_BYTES), &(Heading::Ok(self.operation), value))
-                .map_err(|error| error.on_rank(self.comm.rank()))
+            let mut bytes = mem::take(&mut **self.spare_frame.borrow_mut());
+            bytes.clear();
+            bytes.reserve(FRAME_BYTES);
+            wire::append(bytes, &(Heading::Ok(self.operation), value)).map_err(|error| error.on_rank(self.comm.rank()))
         });
         framed.unwrap_or_else(|error| {
             *content = Err(error.clone());

@@ -1,7 +1,7 @@
 //! A rank's handle on a group of ranks, and its point-to-point messages.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, thread};
 
@@ -19,11 +19,13 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone)]
 pub struct Communicator(pub(super) Arc<Membership>);
 
+#[repr(align(128))]
 pub(super) struct Membership {
     pub endpoint: Arc<Endpoint>,
     pub id: ContextId,
     pub group: Group,
-    pub in_collective: AtomicBool,
+    /// Memory for the next collective's first message. Locked for as long as a collective runs.
+    pub spare_frame: Mutex<Vec<u8>>,
 }
 
 impl Communicator {
@@ -44,7 +46,7 @@ impl Communicator {
 
     fn open(endpoint: Arc<Endpoint>, id: ContextId, group: Group) -> Self {
         endpoint.open(id, group.clone());
-        Self(Arc::new(Membership { endpoint, id, group, in_collective: AtomicBool::new(false) }))
+        Self(Arc::new(Membership { endpoint, id, group, spare_frame: Mutex::default() }))
     }
 
     /// This rank, below [`size`](Self::size).
@@ -135,7 +137,7 @@ impl Communicator {
 
     /// Like [`try_receive`](Self::try_receive), but waits for the message.
     pub fn receive(&self, from: Option<usize>, channel: u8) -> Result<Message> {
-        self.receive_on(from, channel.into())
+        self.receive_on(from, channel.into(), || None)
     }
 
     /// A number to read before looking for messages, and to pass to [`wait`](Self::wait) if there were none.
@@ -150,7 +152,7 @@ impl Communicator {
     }
 
     /// Fails every present and future call in this context, on all ranks, with `error`. If the context has already
-    /// failed, that error stands.
+    /// failed, that error stands. A collective that this rank has returned from still finishes on the others.
     pub fn abort(&self, error: Error) {
         self.0.endpoint.abort(self.0.id, error);
     }
@@ -182,13 +184,19 @@ impl Communicator {
             .map_err(|error| self.fail(error))
     }
 
-    pub(super) fn receive_on(&self, from: Option<usize>, channel: Channel) -> Result<Message> {
+    /// `next_timeout` is asked before each wait.
+    pub(super) fn receive_on(
+        &self,
+        from: Option<usize>,
+        channel: Channel,
+        mut next_timeout: impl FnMut() -> Option<Duration>,
+    ) -> Result<Message> {
         loop {
             let seen_activity = self.activity();
             if let Some(message) = self.try_receive_on(from, channel)? {
                 return Ok(message);
             }
-            self.wait(seen_activity, None);
+            self.wait(seen_activity, next_timeout());
         }
     }
 

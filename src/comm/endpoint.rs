@@ -9,11 +9,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::context::{Context, Failure};
 use super::group::Group;
-use super::inbox::{Inbox, Lookup};
+use super::inbox::Lookup;
 use super::label::{ABORT, COLLECTIVE, Channel, ContextId, LEFT, Label, WATCH};
 use super::patience::Deadline;
-use super::{Arrival, Body, Buffer, MAX_RANKS, Message, Transport, lock, wire};
+use super::{Arrival, Buffer, MAX_RANKS, Message, Transport, lock};
 use crate::{Error, ErrorKind, Result};
 
 /// A distant rank may have left because of an abort that is still on its way here, and that names the real cause.
@@ -21,6 +22,8 @@ const ABORT_GRACE: Duration = Duration::from_millis(250);
 /// How long an aborting rank keeps a transport going for the sake of its notices.
 const ABORT_FLUSH: Duration = Duration::from_secs(1);
 
+// Aligned because one thread often makes all ranks' endpoints, side by side.
+#[repr(align(128))]
 pub(super) struct Endpoint {
     pub transport: Box<dyn Transport>,
     pub messages_sent: AtomicU64,
@@ -42,31 +45,6 @@ struct State {
     ids_issued: u64,
     /// Empty between calls; kept for its capacity.
     arrivals: Vec<Arrival>,
-}
-
-struct Context {
-    group: Group,
-    inbox: Inbox,
-    failure: Option<Error>,
-    failed_elsewhere: bool,
-    /// Transport ranks that have left, that were asked to tell of it, and that have asked.
-    left: BTreeSet<usize>,
-    watched: BTreeSet<usize>,
-    watchers: Vec<usize>,
-}
-
-impl Context {
-    fn fail_from_elsewhere(&mut self, error: Error) {
-        if self.failure.is_none() {
-            (self.failure, self.failed_elsewhere) = (Some(error), true);
-        }
-    }
-
-    fn note_death(&mut self, address: usize) {
-        if let Some(rank) = self.group.rank_at(address) {
-            self.fail_from_elsewhere(Error::new(ErrorKind::PeerFailed, "its process died").on_rank(rank));
-        }
-    }
 }
 
 impl State {
@@ -103,15 +81,7 @@ impl Endpoint {
     }
 
     pub fn open(&self, id: ContextId, group: Group) {
-        let mut context = Context {
-            group,
-            inbox: Inbox::default(),
-            failure: None,
-            failed_elsewhere: false,
-            left: BTreeSet::new(),
-            watched: BTreeSet::new(),
-            watchers: Vec::new(),
-        };
+        let mut context = Context::new(group);
         let mut state = lock(&self.state);
         state.dead.iter().for_each(|&address| context.note_death(address));
         state.contexts.insert(id, context);
@@ -124,7 +94,7 @@ impl Endpoint {
         let _ = self.sort_arrivals(&mut state);
         let Some(Context { group, failure, left, watchers, .. }) = state.contexts.remove(&id) else { return };
         // Passing the failure on keeps a rank that has not heard of it yet from blaming this one.
-        let (channel, body) = failure.map_or((LEFT, Vec::new()), |error| (ABORT, encode_notice(&error)));
+        let (channel, body) = failure.map_or((LEFT, Vec::new()), |failure| (ABORT, failure.encode()));
         for address in group.close_ranks().into_iter().map(|rank| group.address_of(rank)).chain(watchers) {
             if !left.contains(&address) && !state.closed.contains(&address) {
                 self.notify(address, id, channel, body.clone());
@@ -147,15 +117,20 @@ impl Endpoint {
         self.report(lock(&self.state).context(id))
     }
 
-    /// The context's failure, after polling.
+    pub fn count_collective(&self, id: ContextId) {
+        lock(&self.state).context(id).collectives_done += 1;
+    }
+
+    /// Polls, and says whether the collective under way can go on.
     pub fn refresh(&self, id: ContextId) -> Result<()> {
         let mut state = lock(&self.state);
         self.sort_arrivals(&mut state)?;
-        self.report(state.context(id))
+        let context = state.context(id);
+        if context.spares_this_collective() { Ok(()) } else { self.report(context) }
     }
 
     fn report(&self, context: &Context) -> Result<()> {
-        let Some(error) = &context.failure else { return Ok(()) };
+        let Some(Failure { error, .. }) = &context.failure else { return Ok(()) };
         self.is_bystander.fetch_or(context.failed_elsewhere, Ordering::Relaxed);
         Err(error.clone())
     }
@@ -165,11 +140,15 @@ impl Endpoint {
         let mut state = lock(&self.state);
         let _ = self.sort_arrivals(&mut state);
         let context = state.context(id);
-        if let Err(earlier) = self.report(context) {
-            return earlier;
-        }
-        context.failure = Some(error.clone());
-        let notice = encode_notice(&error);
+        let error = match self.report(context) {
+            Err(earlier) if !context.spares_this_collective() => return earlier,
+            // The others count on this rank to finish its collective, and must hear that it may not.
+            Err(earlier) => earlier,
+            Ok(()) => error,
+        };
+        let failure = Failure { error: error.clone(), collectives_spared: context.collectives_done };
+        let notice = failure.encode();
+        context.fail(failure, false);
         // This rank is included, to wake its other threads.
         for rank in 0..context.group.size {
             self.notify(context.group.address_of(rank), id, ABORT, notice.clone());
@@ -196,7 +175,6 @@ impl Endpoint {
         let state = &mut *guard;
         self.sort_arrivals(state)?;
         let context = state.contexts.get_mut(&id).expect("a context stays registered while a communicator holds it");
-        // A collective that others completed before the failure should complete here too.
         if channel != COLLECTIVE {
             self.report(context)?;
         }
@@ -204,7 +182,9 @@ impl Endpoint {
         if let Lookup::Found(message) = lookup {
             return Ok(Some(message));
         }
-        self.report(context)?;
+        if !context.spares_this_collective() {
+            self.report(context)?;
+        }
         let (Lookup::Empty, Some(source)) = (lookup, from) else { return Ok(None) };
         let (address, is_close) = (context.group.address_of(source), context.group.is_close_to(source));
         if !context.left.contains(&address) && !state.closed.contains(&address) {
@@ -248,7 +228,7 @@ impl Endpoint {
                 match (state.contexts.get_mut(&id), channel) {
                     (Some(context), WATCH) => context.watchers.push(from),
                     (Some(context), LEFT) => drop(context.left.insert(from)),
-                    (Some(context), ABORT) => context.fail_from_elsewhere(decode_notice(&body)),
+                    (Some(context), ABORT) => context.fail(Failure::decode(&body), true),
                     (Some(context), _) => context.inbox.push(channel, source, body),
                     (None, _) if state.openings > 0 => state.early.push(Arrival::Message { from, tag, body }),
                     (None, WATCH) => self.notify(from, id, LEFT, Vec::new()),
@@ -256,21 +236,5 @@ impl Endpoint {
                 }
             }
         }
-    }
-}
-
-/// Encodes an error, shortened if need be so that no transport holds it back.
-fn encode_notice(error: &Error) -> Vec<u8> {
-    let whole = wire::encode(error).ok().filter(|bytes| bytes.len() <= Body::PROMPT_BYTES);
-    whole.unwrap_or_else(|| {
-        let short = Error::new(error.kind(), error.cause().chars().take(Body::PROMPT_BYTES / 8).collect::<String>());
-        wire::encode(&error.rank().into_iter().fold(short, Error::on_rank)).unwrap_or_default()
-    })
-}
-
-fn decode_notice(body: &Body) -> Error {
-    match body {
-        Body::Here(bytes) => wire::decode(bytes).unwrap_or_else(|error| error),
-        Body::Remote(_) => Error::new(ErrorKind::PeerFailed, "a rank aborted, and the transport withheld the reason"),
     }
 }

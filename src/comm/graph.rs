@@ -65,15 +65,16 @@ impl Graph {
     ///
     /// Every rank calls this, but each waits for its neighbours only. After an error the graph stays failed.
     pub fn exchange<T: Value>(&self, outgoing: Vec<T>) -> Result<Vec<T>> {
-        self.comm.collective("neighbour exchange", |call| {
-            if outgoing.len() != self.destinations.len() {
-                let cause = format!("{} values for {} outgoing edges", outgoing.len(), self.destinations.len());
-                return call.or_abort(Err(Error::invalid(cause)));
-            }
-            for (&to, value) in self.destinations.iter().zip(outgoing) {
-                call.send(to, call.or_abort(wire::encode(&value))?)?;
-            }
-            self.sources.iter().map(|&from| call.or_abort(wire::decode(&call.receive(from)?))).collect()
-        })
+        let call = self.comm.begin_call("neighbour exchange")?;
+        if outgoing.len() != self.destinations.len() {
+            let cause = format!("{} values for {} outgoing edges", outgoing.len(), self.destinations.len());
+            return call.or_abort(Err(Error::invalid(cause)));
+        }
+        for (&to, value) in self.destinations.iter().zip(outgoing) {
+            call.send(to, call.or_abort(wire::encode(&value))?)?;
+        }
+        let incoming = self.sources.iter().map(|&from| call.or_abort(wire::decode(&call.receive(from)?))).collect();
+        call.flush();
+        incoming
     }
 }

@@ -8,6 +8,7 @@ mod call;
 mod collectives;
 mod communicator;
 pub mod conformance;
+mod context;
 mod ending;
 mod endpoint;
 mod exchange;

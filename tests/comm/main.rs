@@ -1,5 +1,6 @@
 //! Communicators over every transport.
 
+mod files;
 mod grid;
 #[cfg(feature = "mpi")]
 mod mpi;

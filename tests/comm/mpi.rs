@@ -12,7 +12,8 @@ use fcoll::comm::mpi::{self, MpiTransport};
 use fcoll::{Communicator, Error, ErrorKind, Result};
 use serde_bytes::ByteBuf;
 
-use crate::support::{assert_blames, is_rank, pass_long_message, this_test};
+use crate::files;
+use crate::support::{assert_blames, is_rank, kill_this_process, pass_long_message, this_test};
 
 fn mpiexec(ranks: usize) -> Output {
     let test = this_test();
@@ -25,7 +26,7 @@ fn expect_success(ranks: usize) {
     assert!(output.status.success(), "{ranks} ranks: {}", String::from_utf8_lossy(&output.stderr));
 }
 
-pub fn on_mpi(ranks: usize, body: impl Fn(Communicator) -> Result<()> + Sync) {
+fn on_mpi(ranks: usize, body: impl Fn(Communicator) -> Result<()> + Sync) {
     if is_rank() { drop(fcoll::run(0, body).unwrap()) } else { expect_success(ranks) }
 }
 
@@ -158,4 +159,33 @@ fn a_panic_ends_the_job_though_the_others_never_look() {
 #[ignore = "needs over 4 GiB of memory"]
 fn a_message_may_be_longer_than_4_gib() {
     on_mpi(2, |comm| pass_long_message(&comm, (1 << 32) + 16));
+}
+
+#[test]
+fn files_are_written_and_read() {
+    on_mpi(3, |comm| files::round_trip(&comm, 5 << 20).map(drop));
+}
+
+#[test]
+fn mistakes_with_files_are_errors_on_every_rank() {
+    on_mpi(3, |comm| files::mistakes(&comm));
+}
+
+#[test]
+fn a_rank_killed_in_a_write_ends_the_job() {
+    if is_rank() {
+        drop(fcoll::run(0, |comm| files::write_with_mishap(&comm, || kill_this_process())));
+    }
+    assert!(!mpiexec(3).status.success());
+}
+
+#[test]
+#[ignore = "writes over 8 GiB"]
+fn one_call_sends_over_4_gib_to_an_aggregator() {
+    on_mpi(2, |comm| {
+        let bytes = (1 << 32) + (1 << 20);
+        let sent_bytes = comm.allreduce(files::round_trip(&comm, bytes)?.bytes_sent, u64::max)?;
+        assert!(sent_bytes >= bytes as u64, "{sent_bytes} bytes");
+        Ok(())
+    });
 }

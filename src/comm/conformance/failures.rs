@@ -1,5 +1,7 @@
 //! Checks that mistakes and departures become errors on every rank.
 
+use serde_bytes::ByteBuf;
+
 use super::{expect, expect_pattern, pattern, send_pattern};
 use crate::comm::{Arrival, Body, Communicator, Tag, Transport};
 use crate::{Error, ErrorKind, Result};
@@ -53,6 +55,16 @@ pub fn abort(comm: &Communicator) -> Result<()> {
     }
     expect("a receive after an abort", comm.receive(None, 0).err(), Some(reason.clone()))?;
     expect("a barrier after an abort", comm.barrier().err(), Some(reason))
+}
+
+/// The abort overtakes the collective's own messages, which have several hops to go.
+pub fn abort_after_collective(comm: &Communicator) -> Result<()> {
+    for round in 0..10 {
+        let context = comm.duplicate()?;
+        context.sparse_exchange(vec![(0, ByteBuf::from(pattern(0, round % 2 * 20_000)))])?;
+        context.abort(Error::invalid("too late to matter"));
+    }
+    Ok(())
 }
 
 pub fn leaving_a_collective(comm: &Communicator) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::{Error, ErrorKind, Result};
 
 type Check = fn(&Communicator) -> Result<()>;
 
-const CHECKS: [(&str, Check); 17] = [
+const CHECKS: [(&str, Check); 18] = [
     ("nodes", messages::nodes),
     ("lengths", messages::lengths),
     ("order and selection", messages::order_and_selection),
@@ -27,6 +27,7 @@ const CHECKS: [(&str, Check); 17] = [
     ("mismatched calls", failures::mismatched_calls),
     ("bad arguments", failures::bad_arguments),
     ("abort", failures::abort),
+    ("an abort just after a collective", failures::abort_after_collective),
     ("leaving a collective", failures::leaving_a_collective),
     ("leaving with messages under way", failures::leaving_after_sending),
 ];

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::allocator::{Allocator, Loan, return_to_lender};
+use super::allocator::{Allocator, Loan};
 use super::segment::{Block, Envelope, Mailbox, Segment};
 use super::{rendezvous, system};
 use crate::comm::patience::{self, Deadline, Patience};
@@ -22,7 +22,7 @@ const POLLS_PER_CLOCK_READING: u32 = 4;
 pub struct ProcessTransport {
     rank: usize,
     segment: Arc<Segment>,
-    allocator: Mutex<Allocator>,
+    allocator: Arc<Allocator>,
     patience: Patience,
     vigil: Mutex<Vigil>,
 }
@@ -51,7 +51,7 @@ impl ProcessTransport {
             rendezvous::meet(rank, size, name, Deadline::after(timeout)).map_err(|error| error.on_rank(rank))?;
         Ok(Self {
             rank,
-            allocator: Mutex::new(Allocator::new(Arc::clone(&segment), rank)),
+            allocator: Allocator::new(Arc::clone(&segment), rank),
             segment,
             patience: Patience::new(size, patience::cores()),
             vigil: Mutex::new(Vigil {
@@ -69,7 +69,7 @@ impl ProcessTransport {
 
     fn allocate(&self, len_bytes: usize) -> Result<Block> {
         check_length(len_bytes)?;
-        let block = lock(&self.allocator).allocate(len_bytes);
+        let block = self.allocator.allocate(len_bytes);
         block.map_err(|error| Error::io(&format!("allocate {len_bytes} bytes of shared memory"), &error))
     }
 
@@ -85,7 +85,7 @@ impl ProcessTransport {
     fn bounce(&self, sender: usize, block: Block, closed: usize) {
         let envelope = Envelope { source: closed as u32, is_closing: 1, ..Envelope::default() };
         if let Err(block) = self.deliver(sender, block, envelope) {
-            return_to_lender(&self.segment, block);
+            self.allocator.free(block);
         }
     }
 
@@ -139,7 +139,7 @@ impl Transport for ProcessTransport {
     }
 
     fn lend(&self, len_bytes: usize) -> Result<Buffer> {
-        Ok(Buffer::lent(Loan::new(&self.segment, self.allocate(len_bytes)?, len_bytes)))
+        Ok(Buffer::lent(Loan::new(&self.allocator, self.allocate(len_bytes)?, len_bytes)))
     }
 
     fn send(&self, to: usize, tag: Tag, buffer: Buffer) -> Result<()> {
@@ -171,7 +171,7 @@ impl Transport for ProcessTransport {
         for block in self.segment.take(&self.mailbox(self.rank).messages) {
             let block = block.map_err(|error| Error::io("map shared memory", &error))?;
             let Envelope { tag, len_bytes, source, is_closing } = block.envelope();
-            let loan = Loan::new(&self.segment, block, len_bytes as usize);
+            let loan = Loan::new(&self.allocator, block, len_bytes as usize);
             arrivals.push(match is_closing {
                 0 => Arrival::Message { from: source as usize, tag, body: Body::Here(Buffer::lent(loan)) },
                 _ => Arrival::Closed(source as usize),
@@ -215,7 +215,7 @@ impl Drop for ProcessTransport {
         for block in self.segment.close(&self.mailbox(self.rank).messages).flatten() {
             match block.envelope() {
                 Envelope { source, is_closing: 0, .. } => self.bounce(source as usize, block, self.rank),
-                _ => return_to_lender(&self.segment, block),
+                _ => self.allocator.free(block),
             }
         }
     }
