@@ -38,7 +38,7 @@ pub struct HintArgs {
     profile: Option<PathBuf>,
 }
 
-fn key_and_value(text: &str) -> Result<(String, String)> {
+pub fn key_and_value(text: &str) -> Result<(String, String)> {
     let (key, value) = text.split_once('=').context("write it as KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
 }

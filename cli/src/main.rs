@@ -1,13 +1,16 @@
 //! The `fcoll` command.
 
 mod bench;
+mod chart;
 mod checkpoint;
+mod explain;
 mod hint_flags;
 mod info;
 mod measure;
 mod ranks;
 mod run;
 mod scratch;
+mod tune;
 mod workload;
 
 use std::process::ExitCode;
@@ -28,6 +31,10 @@ enum Command {
     Bench(Box<bench::Args>),
     /// Show this build, what a file system supports, and every hint.
     Info(info::Args),
+    /// Show how a call would be planned, here or on a machine that you describe.
+    Explain(Box<explain::Args>),
+    /// Search for the fastest hints, and save them as a profile.
+    Tune(Box<tune::Args>),
     /// Start a program's ranks as processes of this machine.
     Run(run::Args),
     /// List a checkpoint's arrays and metadata.
@@ -41,6 +48,8 @@ impl Command {
         match self {
             Self::Bench(args) => bench::run(&args),
             Self::Info(args) => info::run(&args),
+            Self::Explain(args) => explain::run(&args),
+            Self::Tune(args) => tune::run(&args),
             Self::Run(args) => run::run(&args),
             Self::Inspect(args) => checkpoint::inspect::run(&args),
             Self::Verify(args) => checkpoint::verify::run(&args),

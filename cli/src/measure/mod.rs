@@ -42,11 +42,14 @@ pub struct Method {
     /// Skip flushing the file system and warming free memory before each run
     #[arg(long = "no-settle", action = clap::ArgAction::SetFalse)]
     pub settle: bool,
+    /// For a read: an earlier run has left the file, which need not be written again.
+    #[arg(skip)]
+    pub file_is_ready: bool,
 }
 
 impl Default for Method {
     fn default() -> Self {
-        Self { read: false, sync: true, overwrite: false, interface: None, settle: true }
+        Self { read: false, sync: true, overwrite: false, interface: None, settle: true, file_is_ready: false }
     }
 }
 
@@ -73,21 +76,23 @@ pub fn measure_watched(
     opened: &dyn Fn(&Communicator),
 ) -> Result<Measurement> {
     let interface = on_all(comm, prepared.interface(method.interface))?;
-    let maps = on_all(comm, prepared.restore().and_then(|()| prepared.index_maps()))?;
+    let maps = on_all(comm, prepared.index_maps())?;
     let path = scratch.path();
     let run = Run { comm, path, hints, interface, maps: &maps, opened };
     let bytes = prepared.workload_bytes;
 
-    on_root(comm, || scratch.clear())?;
-    if method.overwrite {
-        plain::write_old_file(comm, prepared, path)?;
-    }
-    if method.read {
-        if prepared.recorded {
+    if !(method.read && method.file_is_ready) {
+        on_all(comm, prepared.restore())?;
+        on_root(comm, || scratch.clear())?;
+        if method.overwrite {
+            plain::write_old_file(comm, prepared, path)?;
+        } else if method.read && prepared.recorded {
             plain::write_around_pieces(comm, prepared, path)?;
-        } else {
+        } else if method.read {
             on_all(comm, run.transfer(prepared, &Method::default()))?;
         }
+    }
+    if method.read {
         prepared.blank();
         on_all(comm, evict(path))?;
     }

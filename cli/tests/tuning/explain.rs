@@ -1,0 +1,95 @@
+use serde_json::json;
+
+use crate::{Desk, MAP, MARKUP_NAME, succeeded};
+
+const MIB: u64 = 1 << 20;
+
+#[test]
+fn counts_what_an_interleaved_write_exchanges_and_writes_nothing() {
+    let desk = Desk::new();
+    let line =
+        "explain -b 64K -t 64K -s 1 --ranks 4 --strategy ylib --aggregators 2 --stripe-size 32K --blocks-per-cycle 3";
+    let plan = &desk.json(line)["plan"];
+    // Eight stripes, of which ranks 0 and 2 each keep one of their own.
+    let aggregators = plan["aggregators"].as_array().unwrap().iter().map(|it| json!([it["rank"], it["windows"]]));
+    assert_eq!(aggregators.collect::<Vec<_>>(), [json!([0, 4]), json!([2, 4])]);
+    assert_eq!(json!([plan["cycles"], plan["exchanged_bytes"], plan["buffer_bytes"]]), json!([2, 6 << 15, 3 << 15]));
+
+    let text = desk.text(line);
+    assert!(
+        ["* ylib", "two_phase", "individual", "disjoint", "192.00 KiB (75%"].iter().all(|it| text.contains(it)),
+        "{text}"
+    );
+    assert_eq!(desk.names(), [""; 0]);
+}
+
+#[test]
+fn finds_holes_and_overlaps() {
+    let desk = Desk::new();
+    desk.write("map.dat", MAP);
+    let found = desk.json("explain --pio-map map.dat --variables 2");
+    let expected = json!({
+        "examined_bytes": 160, "holes": 4, "hole_bytes": 48, "first_hole": {"start": 32, "end": 48},
+        "overlap_bytes": 16, "overlapping_ranks": [0, 2], "overlaps": [{"ranks": [0, 2], "first_offset": 16}],
+    });
+    assert_eq!(found["coverage"], expected);
+    assert!(desk.text("explain --pio-map map.dat").contains("ranks 0 and 2, from offset 16"));
+
+    // More pieces than one slice holds: each of four calls leaves three quarters of every record.
+    let fields = &desk.json("explain --kernel fields --size 160M --ranks 2 --call 1")["coverage"];
+    let records = 160 * MIB / 256;
+    assert_eq!(json!([fields["holes"], fields["hole_bytes"]]), json!([records - 1, (records - 1) * 192]));
+}
+
+#[test]
+fn plans_for_a_striped_cluster() {
+    let found = Desk::new().json("explain --kernel contiguous --size 250G --ranks 2000 --nodes 100 --targets 64");
+    let targets = |strategy: usize| &found["bids"][strategy]["plan"]["targets"];
+    assert_eq!(targets(0), &json!({"per_rank": [1, 1], "ranks_per_target": [1, 1]}));
+    assert_eq!(targets(1), &json!({"per_rank": [64, 64], "ranks_per_target": [64, 64]}));
+    assert_eq!(targets(2), &json!({"per_rank": [64, 64], "ranks_per_target": [2000, 2000]}));
+    assert_eq!(found["bids"][0]["plan"]["aggregator_nodes"], 64);
+}
+
+#[test]
+fn says_when_it_only_sampled() {
+    let text = Desk::new().text("explain --kernel cyclic --size 4G --ranks 2");
+    assert!(text.contains("holes        none in a sample of"), "{text}");
+}
+
+#[test]
+fn names_the_strategy_that_a_real_run_uses() {
+    let desk = Desk::new();
+    for workload in ["--kernel contiguous", "--kernel records", "--kernel tiles", "--kernel fields", "-b 4K -t 4K"] {
+        for direction in ["", "--read"] {
+            let size = if workload.starts_with("--kernel") { "--size 1M" } else { "" };
+            let flags = format!("{workload} {size} --ranks 3 {direction}");
+            let real = desk.json(&format!("bench {flags} --no-settle --no-sync --dir ."));
+            assert_eq!(desk.json(&format!("explain {flags}"))["strategy"], real["runs"][0]["strategy"], "{flags}");
+        }
+    }
+}
+
+#[test]
+fn a_files_name_stays_text_in_the_picture() {
+    let desk = Desk::new();
+    desk.write(MARKUP_NAME, MAP);
+    succeeded(
+        desk.command("explain --strategy ylib --stripe-size 16 --svg plan.svg --pio-map")
+            .arg(MARKUP_NAME)
+            .output()
+            .unwrap(),
+    );
+    let svg = desk.read("plan.svg");
+    assert!(svg.contains("&lt;script&gt;&amp;.dat") && !svg.contains("<script"));
+    assert!(["Owning rank", "Aggregator", "Cycle"].iter().all(|title| svg.contains(title)));
+}
+
+#[test]
+fn refuses_what_cannot_be() {
+    let desk = Desk::new();
+    assert!(desk.error("explain --ranks 4 --nodes 5").contains("--nodes 5"));
+    assert!(desk.error("explain --kernel fields --call 4").contains("no call 4"));
+    assert!(desk.error("explain --strategy ylob").contains("did you mean `ylib`"));
+    assert!(desk.error("explain --pattern absent.json").contains("absent.json"));
+}

@@ -1,0 +1,114 @@
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use crate::{Desk, MAP, MARKUP_NAME, succeeded};
+
+const SMALL: &str = "--kernel tiles --size 512K --ranks 2 --no-sync --no-settle --dir . --out out";
+
+fn trial<'a>(findings: &'a Value, key: &str, value: &str) -> impl Iterator<Item = &'a Value> {
+    findings["trials"].as_array().unwrap().iter().filter(move |trial| trial["hints"][key] == value)
+}
+
+#[test]
+fn lists_are_swept_in_full_on_threads_and_processes() {
+    for transport in ["threads", "processes"] {
+        let desk = Desk::new();
+        let lists = "--stripe-size 16K,64K,256K --blocks-per-cycle 1,4 --repeats 2 --direct false";
+        let findings = desk.json(&format!("tune {SMALL} {lists} --transport {transport}"));
+        assert_eq!(json!([findings["transport"], findings["verified"]]), json!([transport, true]));
+        for stripe in ["16KiB", "64KiB", "256KiB"] {
+            let runs = trial(&findings, "ylib.stripe_size", stripe).map(|trial| trial["runs"].as_u64().unwrap());
+            assert_eq!(runs.filter(|&runs| runs >= 2).count(), 2, "{findings}");
+        }
+        assert_eq!(findings["heat_map"].as_array().unwrap().len(), 6);
+        assert_eq!(desk.read("out/trials.csv").lines().count(), 1 + 7);
+        assert_eq!(desk.names(), ["out"]);
+
+        let profile = fcoll::Hints::from_toml(desk.0.path().join("out/profile.toml")).unwrap();
+        assert_eq!(profile.ignoring_environment().resolve().unwrap().direct(), Some(false));
+    }
+}
+
+#[test]
+fn hints_that_would_take_minutes_are_cut_short_and_replaced() {
+    let desk = Desk::new();
+    desk.write("bad.toml", "strategy = \"ylib\"\nstripe_size = 1\nmapping = false\n");
+    let line = format!("tune {SMALL} --budget 2s --json").replace("512K", "4M");
+    let output = desk.command(&line).env("FCOLL_HINTS", "bad.toml").output().unwrap();
+    let findings: Value = serde_json::from_str(&succeeded(output)).unwrap();
+    assert_eq!(findings["start"]["runs"], 0);
+    assert_eq!(trial(&findings, "mapping", "false").count(), findings["trials"].as_array().unwrap().len());
+
+    // The profile overrides a program's own hints.
+    let program = fcoll::Hints::new().set("stripe_size", 1);
+    let profile = desk.0.path().join("out/profile.toml");
+    let resolved = program.resolve_with([("FCOLL_HINTS", profile.to_str().unwrap())]).unwrap();
+    assert_ne!(resolved.get("stripe_size").unwrap(), "1");
+    assert_eq!(resolved.get("mapping").unwrap(), "false");
+}
+
+#[test]
+fn an_interrupt_leaves_results_and_no_scratch_file() {
+    for transport in ["threads", "processes"] {
+        let desk = Desk::new();
+        let line = format!("tune {SMALL} --queue-depth 1,2 --repeats 60000 --transport {transport}");
+        let mut tuning = desk.command(&line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        while !desk.0.path().join("out/trials.csv").exists() {
+            assert_eq!(tuning.try_wait().unwrap(), None);
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        kill_process(Pid::from_child(&tuning), Signal::INT).unwrap();
+        let output = tuning.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), Some(130), "{output:?}");
+        assert!(String::from_utf8(output.stdout).unwrap().contains("Interrupted"));
+        assert!(desk.read("out/report.html").contains("Interrupted"));
+        assert!(fcoll::Hints::from_toml(desk.0.path().join("out/profile.toml")).unwrap().resolve().is_ok());
+        assert_eq!(desk.names(), ["out"]);
+    }
+}
+
+#[test]
+fn a_recorded_program_replays_with_the_same_layouts() {
+    for transport in ["threads", "processes"] {
+        let desk = Desk::new();
+        let kernel = "--kernel fields --size 1M --ranks 3";
+        let mut program =
+            desk.command(&format!("bench {kernel} --no-settle --no-sync --dir . --transport {transport}"));
+        succeeded(program.env("FCOLL_RECORD", "calls.json").output().unwrap());
+        let (replayed, original) = (desk.json("explain --pattern calls.json"), desk.json(&format!("explain {kernel}")));
+        for key in ["calls", "facts", "coverage", "bids"] {
+            assert_eq!(replayed[key], original[key]);
+        }
+        let findings =
+            desk.json("tune --pattern calls.json --no-settle --no-sync --dir . --direct true,false --repeats 1");
+        assert_eq!(json!([findings["ranks"], findings["bytes"], findings["verified"]]), json!([3, 1_048_320, true]));
+    }
+}
+
+#[test]
+fn the_report_is_self_contained_and_a_files_name_stays_text() {
+    let desk = Desk::new();
+    desk.write(MARKUP_NAME, MAP);
+    let line = "tune --no-settle --no-sync --dir . --out out --stripe-size 16,32 --repeats 1 --pio-map";
+    succeeded(desk.command(line).arg(MARKUP_NAME).output().unwrap());
+    let page = desk.read("out/report.html");
+    assert!(page.contains("&lt;script&gt;&amp;.dat"));
+    assert!(["<script", "src=", "href=", "url("].iter().all(|markup| !page.contains(markup)));
+    assert!(["sequential", "exchange", "stripe size"].iter().all(|label| page.contains(label)));
+}
+
+#[test]
+fn mistakes_are_named_and_cost_nothing() {
+    let desk = Desk::new();
+    assert!(desk.error(&format!("tune {SMALL} --stripe-size 1M,4X")).contains("`4X`"));
+    assert!(desk.error(&format!("tune {SMALL} --budget soon")).contains("--budget"));
+    assert_eq!(desk.names(), [""; 0]);
+    assert!(desk.error(&format!("tune {SMALL} --budget 0s")).contains("raise --budget"));
+
+    desk.write("out/profile.toml", "queue_depth = 3 # mine");
+    assert!(desk.error(&format!("tune {SMALL}")).contains("profile.toml was not written by"));
+    assert_eq!((desk.read("out/profile.toml"), desk.names()), ("queue_depth = 3 # mine".into(), vec!["out".into()]));
+}
