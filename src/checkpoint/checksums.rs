@@ -10,6 +10,9 @@ use super::header::{BLOCK_BYTES, CHECKSUM_BYTES, Header};
 use crate::storage::{StorageFile, read_full_at};
 use crate::{Datatype, Error, ErrorKind, Result, Source, Visitor, WindowView};
 
+/// The entries of 16 GiB. Beyond that, the kernel's read-ahead has taken over.
+const MAX_PREFETCH_BYTES: u64 = 1 << 20;
+
 fn checksum(block: &[u8]) -> [u8; CHECKSUM_BYTES as usize] {
     crc_fast::crc32_iscsi(block).to_le_bytes()
 }
@@ -91,13 +94,24 @@ impl<'a> Checker<'a> {
     pub fn new(header: &'a Header, file: Arc<dyn StorageFile>, bad_blocks: Option<&'a mut Vec<Range<u64>>>) -> Self {
         Self { header, file, stored: Vec::new(), bad_blocks }
     }
+
+    /// Fetches the entries for these bytes ahead of the data. Asked for later, a page of them would wait for all the
+    /// megabytes in the device's queue, while the aggregator that waits lets that queue run dry.
+    pub fn prefetch(&self, bytes: Range<u64>) {
+        let (start, end) = (self.entry_offset(bytes.start), self.entry_offset(bytes.end) + CHECKSUM_BYTES);
+        self.file.will_need(start..end.min(start + MAX_PREFETCH_BYTES));
+    }
+
+    fn entry_offset(&self, offset: u64) -> u64 {
+        self.header.table.start + offset / self.header.block_bytes * CHECKSUM_BYTES
+    }
 }
 
 impl Visitor for Checker<'_> {
     fn visit(&mut self, window: &WindowView<'_>) -> Result<()> {
         let block_bytes = self.header.block_bytes;
         let blocks = window.bytes().chunks(block_bytes as usize);
-        let entries_offset = self.header.table.start + window.offset() / block_bytes * CHECKSUM_BYTES;
+        let entries_offset = self.entry_offset(window.offset());
         self.stored.resize(blocks.len() * CHECKSUM_BYTES as usize, 0);
         let count = read_full_at(&*self.file, &mut self.stored, entries_offset)
             .map_err(|error| Error::io("read the checksums", &error))?;

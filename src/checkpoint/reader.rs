@@ -147,6 +147,7 @@ impl Checkpoint {
         for start in (0..checked_bytes).step_by(stretch_bytes as usize) {
             let end = checked_bytes.min(start + stretch_bytes);
             let mut checker = Checker::new(&self.header, self.file.storage_file().clone(), Some(&mut bad_blocks));
+            checker.prefetch(start..end);
             let mut batch = ReadBatch::new();
             batch.visit(start..end, self.header.block_bytes, &mut checker);
             self.file.read_batch_all(batch)?;
@@ -208,10 +209,9 @@ impl Reader<'_> {
 
     /// Checks `blocks`, which are the same on all ranks and contain all their pieces.
     fn read_blocks(&mut self, blocks: Vec<Range<u64>>, pieces: Vec<Piece<'_>>) -> Result<()> {
-        if blocks.is_empty() {
-            return Ok(());
-        }
+        let Some((first, last)) = blocks.first().zip(blocks.last()) else { return Ok(()) };
         let mut checker = Checker::new(self.header, self.file.storage_file().clone(), None);
+        checker.prefetch(first.start..last.end);
         let mut batch = ReadBatch::new();
         for Piece { offset, file_type, sink } in pieces {
             match file_type {
