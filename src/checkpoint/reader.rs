@@ -1,5 +1,6 @@
 //! An open checkpoint. Every byte that it hands out has passed its checksum.
 
+use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 
@@ -174,6 +175,12 @@ impl Checkpoint {
             self.damage.get_or_insert_with(|| error.clone());
         }
         Err(error)
+    }
+}
+
+impl fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Checkpoint").field("path", &self.path()).field("step", &self.step()).finish_non_exhaustive()
     }
 }
 

@@ -1,6 +1,7 @@
 //! A directory of checkpoints, as a simulation uses it: save, resume, and keep the last few.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -284,6 +285,12 @@ impl Series {
                 Ok(Err(damage))
             }
         }
+    }
+}
+
+impl fmt::Debug for Series {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Series").field("directory", &self.committer.directory.path()).finish_non_exhaustive()
     }
 }
 

@@ -44,7 +44,7 @@ fn open(bytes: &[u8]) -> Result<Checkpoint> {
 }
 
 fn refusal(bytes: &[u8]) -> Error {
-    let error = open(bytes).map(drop).unwrap_err();
+    let error = open(bytes).unwrap_err();
     assert!(error.to_string().len() < 600, "a message of {} bytes", error.to_string().len());
     error
 }

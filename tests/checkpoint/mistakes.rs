@@ -45,7 +45,7 @@ fn ranks_that_disagree_are_told_how() {
     let directory = tempdir().unwrap();
     let error = failure(2, |comm| Series::open(comm, &directory)?.save(comm.rank() as u64, State::new()));
     assert_error(&error, Mismatch, &["rank 0 saves step 0, but rank 1 saves step 1"]);
-    let error = failure(2, |comm| Series::open(comm, directory.path().join(comm.rank().to_string())).map(drop));
+    let error = failure(2, |comm| Series::open(comm, directory.path().join(comm.rank().to_string())));
     assert_error(&error, Mismatch, &["different series"]);
     assert!(names_in(directory.path()).is_empty());
 }

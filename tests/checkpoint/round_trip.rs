@@ -119,6 +119,7 @@ fn per_rank_arrays_return_to_their_ranks_or_are_split_evenly() {
             assert!(ids.iter().copied().eq(shares[comm.rank()].clone()));
             assert!(particles.into_iter().eq(shares[comm.rank()].clone().map(particle)));
             assert_eq!((none.len(), checkpoint.saved_ranks("ids")), (0, Some(4)));
+            assert_eq!(checkpoint.read::<u64>("fcoll.bounds.ids")?, [0, 5, 5, 4000, 4001]);
             Ok(())
         });
     }

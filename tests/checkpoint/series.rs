@@ -169,7 +169,7 @@ fn a_second_writer_is_refused_but_readers_are_welcome() {
     let writer = Series::open(&Communicator::solo(), &directory).unwrap();
     let in_progress = directory.path().join("step-000000000002.safetensors.0000000000000001.partial");
     fs::write(&in_progress, "").unwrap();
-    assert_error(&failure(2, |comm| Series::open(comm, &directory).map(drop)), InvalidInput, &["another run"]);
+    assert_error(&failure(2, |comm| Series::open(comm, &directory)), InvalidInput, &["another run"]);
     let error = failure(2, |comm| {
         let mut reader = Series::options().read_only(true).open(comm, &directory)?;
         assert_eq!(resume(comm, &mut reader), Ok(Some((1, vec![]))));
@@ -198,19 +198,11 @@ fn a_reader_follows_a_writer_that_removes_the_file_it_was_about_to_open() {
 #[test]
 fn impossible_options_are_refused() {
     let directory = series_of(&[1]);
-    assert_error(
-        &failure(2, |comm| Series::options().keep(0).open(comm, &directory).map(drop)),
-        InvalidInput,
-        &["keep"],
-    );
-    assert_error(&failure(2, |comm| Series::open(comm, "").map(drop)), InvalidInput, &["empty name"]);
-    assert_error(&failure(2, |comm| Series::open(comm, file(&directory, 1)).map(drop)), Io, &["Not a directory"]);
+    assert_error(&failure(2, |comm| Series::options().keep(0).open(comm, &directory)), InvalidInput, &["keep"]);
+    assert_error(&failure(2, |comm| Series::open(comm, "")), InvalidInput, &["empty name"]);
+    assert_error(&failure(2, |comm| Series::open(comm, file(&directory, 1))), Io, &["Not a directory"]);
     let missing = directory.path().join("missing");
-    assert_error(
-        &failure(2, |comm| Series::options().read_only(true).open(comm, &missing).map(drop)),
-        Io,
-        &["missing"],
-    );
+    assert_error(&failure(2, |comm| Series::options().read_only(true).open(comm, &missing)), Io, &["missing"]);
 }
 
 #[test]
