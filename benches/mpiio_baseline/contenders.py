@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class Mpi:
     name: str
     mpiexec: str
     replay: Path
+    environment: dict[str, str]
     fcoll: str | None
     preload: str | None
 
@@ -44,9 +46,14 @@ class Mpi:
         if unknown := paths.keys() - {"fcoll", "preload"}:
             raise ValueError(f"--mpi {description}: `{unknown.pop()}` is neither fcoll= nor preload=")
         subprocess.run([mpicc, "-O2", SOURCES / "replay.c", "-o", program], env=ENVIRONMENT, check=True)
-        version = subprocess.run([program], capture_output=True, text=True, check=True).stdout
+        # Not every compiler wrapper records where its library is.
+        flags = shlex.split(subprocess.check_output([mpicc, "-show"], env=ENVIRONMENT, text=True))
+        libraries = [flag[2:] for flag in flags if flag.startswith("-L")] + [os.environ.get("LD_LIBRARY_PATH", "")]
+        environment = {"LD_LIBRARY_PATH": ":".join(filter(None, libraries))}
+        version = subprocess.check_output([program], env=ENVIRONMENT | environment, text=True)
         name = re.sub(r"\W*Version:\s*| v(?=\d)", " ", re.split(r"[,\n]", version)[0]).strip()
-        return Mpi(name, "mpiexec".join(mpicc.rsplit("mpicc", 1)), program, paths.get("fcoll"), paths.get("preload"))
+        mpiexec = "mpiexec".join(mpicc.rsplit("mpicc", 1))
+        return Mpi(name, mpiexec, program, environment, paths.get("fcoll"), paths.get("preload"))
 
 
 @dataclass(frozen=True)
@@ -123,13 +130,15 @@ class Field:
         for mpi in self.mpis:
             launch = [mpi.mpiexec, "-n", str(size["ranks"])]
             replay: list[str | Path] = [mpi.replay, export, file, *case.replay_words(read)]
-            found.append(Contender(mpi.name, [*launch, *replay], check=check))
+            found.append(Contender(mpi.name, [*launch, *replay], mpi.environment, check))
             tuned: list[str | Path] = [*launch, *replay, *every_rank_aggregates]
-            found.append(Contender(f"{mpi.name} tuned", tuned, {"OMPI_MCA_fcoll": "vulcan"}, check))
+            found.append(Contender(f"{mpi.name} tuned", tuned, mpi.environment | {"OMPI_MCA_fcoll": "vulcan"}, check))
             if mpi.fcoll:
-                found.append(Contender(f"fcoll on {mpi.name}", [*launch, mpi.fcoll, *bench]))
+                found.append(Contender(f"fcoll on {mpi.name}", [*launch, mpi.fcoll, *bench], mpi.environment))
             if mpi.preload:
                 preloaded: list[str | Path] = [*launch, "env", f"LD_PRELOAD={mpi.preload}", *replay]
                 backend = {"FCOLL_BACKEND": case.backend} if case.backend else {}
-                found.append(Contender(f"fcoll in {mpi.name}", preloaded, backend, check))
-        return found + [Contender(f"fcoll {name}", [self.fcoll, *bench, "--transport", name]) for name in self.transports]
+                found.append(Contender(f"fcoll in {mpi.name}", preloaded, mpi.environment | backend, check))
+        for transport in self.transports:
+            found.append(Contender(f"fcoll {transport}", [self.fcoll, *bench, "--transport", transport]))
+        return found
