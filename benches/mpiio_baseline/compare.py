@@ -42,6 +42,7 @@ def arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--mpi", action="append", default=[], metavar="MPICC[,fcoll=PROGRAM][,preload=LIBRARY]",
         help="an MPI's compiler, with mpiexec beside it; optionally fcoll and libfcoll_mpiio.so as built for that MPI")
+    add("--settings", type=words, default=["default", "tuned"], help="of each MPI: default, tuned, or both (the default)")
     add("--fcoll", type=Path, default=SOURCES.parents[1] / "target/release/fcoll", help="default: the release build")
     add("--transports", type=words, default=["threads"], help="threads (the default), processes, or both")
     add("--cases", type=words, default=["kernels"],
@@ -62,6 +63,8 @@ def arguments() -> argparse.Namespace:
     chosen = parser.parse_args()
     if not set(chosen.operations) <= {"write", "read"}:
         parser.error("--operations takes write, read or write,read")
+    if not set(chosen.settings) <= {"default", "tuned"}:
+        parser.error("--settings takes default, tuned or default,tuned")
     if chosen.chart and not all(map(importlib.util.find_spec, ("pandas", "matplotlib"))):
         parser.error("--chart needs `pip install pandas matplotlib`")
     if not (chosen.load or chosen.list or chosen.fcoll.is_file()):
@@ -98,7 +101,7 @@ def measure_all(chosen: argparse.Namespace, work: list[tuple[Case, str]]) -> lis
     """Runs the cases, reporting each on standard error as it ends."""
     rows = []
     with tempfile.TemporaryDirectory(prefix="fcoll-compare-") as programs:
-        field = Field.build(chosen.fcoll, chosen.transports, chosen.mpi, Path(programs))
+        field = Field.build(chosen.fcoll, chosen.transports, chosen.mpi, chosen.settings, Path(programs))
         for case, operation in work:
             row = measure(field, case, operation, chosen.repeats, chosen.timeout)
             figures = ", ".join(f"{name} {run}" for name, run in row.runs.items())

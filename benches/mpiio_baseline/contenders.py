@@ -107,14 +107,15 @@ class Field:
     fcoll: Path
     transports: list[str]
     mpis: list[Mpi]
+    settings: list[str]
     device: Path
 
     @staticmethod
-    def build(fcoll: Path, transports: list[str], mpis: list[str], directory: Path) -> "Field":
+    def build(fcoll: Path, transports: list[str], mpis: list[str], settings: list[str], directory: Path) -> "Field":
         """Compiles the C programs into `directory`."""
         subprocess.run(["cc", "-O2", "-pthread", SOURCES / "device.c", "-o", directory / "device"], check=True)
         built = [Mpi.build(description, directory / f"replay-{index}") for index, description in enumerate(mpis)]
-        return Field(fcoll.resolve(), transports, built, directory / "device")
+        return Field(fcoll.resolve(), transports, built, settings, directory / "device")
 
     def contenders(self, case: Case, read: bool, export: Path, file: Path) -> list[Contender]:
         """Exports the case into `export`, and gives the commands that run it on `file`."""
@@ -130,9 +131,11 @@ class Field:
         for mpi in self.mpis:
             launch = [mpi.mpiexec, "-n", str(size["ranks"])]
             replay: list[str | Path] = [mpi.replay, export, file, *case.replay_words(read)]
-            found.append(Contender(mpi.name, [*launch, *replay], mpi.environment, check))
-            tuned: list[str | Path] = [*launch, *replay, *every_rank_aggregates]
-            found.append(Contender(f"{mpi.name} tuned", tuned, mpi.environment | {"OMPI_MCA_fcoll": "vulcan"}, check))
+            if "default" in self.settings:
+                found.append(Contender(mpi.name, [*launch, *replay], mpi.environment, check))
+            if "tuned" in self.settings:
+                vulcan = mpi.environment | {"OMPI_MCA_fcoll": "vulcan"}
+                found.append(Contender(f"{mpi.name} tuned", [*launch, *replay, *every_rank_aggregates], vulcan, check))
             if mpi.fcoll:
                 found.append(Contender(f"fcoll on {mpi.name}", [*launch, mpi.fcoll, *bench], mpi.environment))
             if mpi.preload:

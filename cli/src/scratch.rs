@@ -1,7 +1,10 @@
 //! The file that measurements write. It is never one that somebody else made, unless the user says so.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 use std::{fs, io, thread};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,6 +13,9 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::ranks::on_root;
+
+/// Held while a file is being made, and for good once a signal has come, so that none appears after the clean-up.
+static CREATING: Mutex<()> = Mutex::new(());
 
 /// The flags that say where to write.
 #[derive(clap::Args)]
@@ -87,6 +93,11 @@ impl Scratch {
         remove(&self.path)
     }
 
+    /// Hold this while making the file again.
+    pub fn creating(&self) -> Option<MutexGuard<'static, ()>> {
+        self.removes.then(|| CREATING.lock().ok()).flatten()
+    }
+
     /// Makes Ctrl-C, SIGTERM and SIGHUP remove the file before they end the process.
     pub fn remove_on_signal(&self) -> Result<()> {
         if self.removes {
@@ -107,9 +118,14 @@ impl Drop for Scratch {
 
 /// Makes Ctrl-C, SIGTERM and SIGHUP run `clean_up` before they end the process.
 pub fn on_signal(clean_up: impl Fn() + Send + 'static) -> Result<()> {
-    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    // `nohup` takes the terminal away, and its ignoring of SIGHUP must stand.
+    let hang_up = io::stderr().is_terminal().then_some(SIGHUP);
+    let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up))?;
     thread::spawn(move || {
         for signal in signals.forever() {
+            // An open that hangs delays the end by a second at most.
+            let _held =
+                (0..1000).find_map(|_| CREATING.try_lock().map_err(|_| thread::sleep(Duration::from_millis(1))).ok());
             clean_up();
             signal_hook::low_level::emulate_default_handler(signal).expect("the signal exists");
         }

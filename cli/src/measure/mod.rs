@@ -8,8 +8,6 @@ mod summary;
 mod system;
 mod verify;
 
-use std::path::Path;
-
 use anyhow::{Context, Result};
 use fcoll::{Communicator, File, Hints, IndexMap, Statistics};
 
@@ -77,24 +75,23 @@ pub fn measure_watched(
 ) -> Result<Measurement> {
     let interface = on_all(comm, prepared.interface(method.interface))?;
     let maps = on_all(comm, prepared.index_maps())?;
-    let path = scratch.path();
-    let run = Run { comm, path, hints, interface, maps: &maps, opened };
+    let run = Run { comm, scratch, hints, interface, maps: &maps, opened };
     let bytes = prepared.workload_bytes;
 
     if !(method.read && method.file_is_ready) {
         on_all(comm, prepared.restore())?;
         on_root(comm, || scratch.clear())?;
         if method.overwrite {
-            plain::write_old_file(comm, prepared, path)?;
+            plain::write_old_file(comm, prepared, scratch)?;
         } else if method.read && prepared.recorded {
-            plain::write_around_pieces(comm, prepared, path)?;
+            plain::write_around_pieces(comm, prepared, scratch)?;
         } else if method.read {
             on_all(comm, run.transfer(prepared, &Method::default()))?;
         }
     }
     if method.read {
         prepared.blank();
-        on_all(comm, evict(path))?;
+        on_all(comm, evict(scratch.path()))?;
     }
     if method.settle {
         on_root(comm, || system::flush(scratch.directory()))?;
@@ -106,7 +103,7 @@ pub fn measure_watched(
 
 struct Run<'a> {
     comm: &'a Communicator,
-    path: &'a Path,
+    scratch: &'a Scratch,
     hints: &'a Hints,
     interface: Interface,
     maps: &'a [IndexMap],
@@ -118,7 +115,9 @@ impl Run<'_> {
     fn transfer(&self, prepared: &mut Prepared, method: &Method) -> Result<Statistics> {
         let built = calls::Built::new(prepared, self.maps).context("cannot build the datatypes")?;
         let options = File::options().read(true).write(!method.read).create_new(!method.read && !method.overwrite);
-        let mut file = options.hints(self.hints.clone()).open(self.comm, self.path)?;
+        let creating = self.scratch.creating();
+        let mut file = options.hints(self.hints.clone()).open(self.comm, self.scratch.path())?;
+        drop(creating);
         (self.opened)(file.communicator());
         let make_calls = if method.read { calls::reading::make_calls } else { calls::writing::make_calls };
         make_calls(&mut file, &built, self.interface, &mut prepared.words)?;

@@ -20,7 +20,7 @@ fn a_recorded_run_is_replayed_byte_for_byte() {
 #[test]
 fn a_checkpoint_is_replayed_with_its_declared_region() {
     let place = Place::new();
-    stdout(place.bench("--checkpoint --size 300K -n 2 --json").env("FCOLL_RECORD", "pattern.json"));
+    stdout(place.fcoll("bench --no-settle --checkpoint --size 300K -n 2 --json").env("FCOLL_RECORD", "pattern.json"));
     let pattern = fcoll::Pattern::load(place.path("pattern.json")).unwrap();
     let declares = |file: &fcoll::RecordedFile| (0..file.calls()).any(|call| file.call(0, call).declared.is_some());
     assert!(pattern.files.iter().any(declares));

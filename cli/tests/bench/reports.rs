@@ -5,7 +5,8 @@ use crate::{Place, json, stdout};
 #[test]
 fn json_is_one_run_unless_more_are_asked_for() {
     // With the default method: syncing, flushing and warming.
-    let report = json(&mut Place::new().fcoll("bench --kernel cells --size 40KiB --ranks 2 --transport threads --json"));
+    let report =
+        json(&mut Place::new().fcoll("bench --kernel cells --size 40KiB --ranks 2 --transport threads --json"));
     assert_eq!(report["runs"].as_array().unwrap().len(), 1);
     assert_eq!((&report["correct"], &report["sync"]), (&true.into(), &true.into()));
     let figure = |key: &str| report[key].as_f64().unwrap();
