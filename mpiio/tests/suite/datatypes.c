@@ -53,6 +53,8 @@ static MPI_Datatype random_type(int depth) {
     MPI_Type_get_extent(*old, &lower, &extent);
     /* The hosts' array constructors disagree on elements that do not start at their origin. */
     if (kind >= 9 && (lower != 0 || extent <= 0)) kind = 0;
+    /* Open MPI 5 packs a struct of one resized member as if it had no gaps. */
+    if (kind == 7) n += n == 1, wide[0][1] = lengths[1] = block;
     switch (kind) {
     case 0: MAKE(MPI_Type_contiguous, (n, *old, &type), (n, *old, &type)); break;
     case 1: MAKE(MPI_Type_vector, (n, block, step, *old, &type), (n, block, step, *old, &type)); break;
