@@ -22,7 +22,7 @@ const COLUMNS: u64 = 256;
 const CLOSE_UP_ITEMS: u64 = 32;
 /// A column of more windows than this shows the shares of its first ones.
 const WINDOWS_PER_COLUMN: usize = 4096;
-const CYCLE_SHADES: u64 = 8;
+const COLOURS: u64 = CATEGORIES.len() as u64;
 
 /// A column's bytes for each colour of the legend.
 type Shares = Vec<u64>;
@@ -35,31 +35,40 @@ struct Strip {
     columns: Vec<(Range<u64>, Shares)>,
 }
 
-/// Deals the numbers from 0 to colours: one each if there are enough, or else to runs of neighbours.
+/// Deals the numbers from 0 to colours: one each if there are enough.
+#[derive(Clone, Copy)]
 struct Groups {
     items: u64,
-    per_group: u64,
+    /// Runs of this many neighbours share a colour, and the runs take the colours in turn.
+    run: u64,
 }
 
 impl Groups {
-    fn new(items: u64, colours: u64) -> Self {
-        Self { items, per_group: items.div_ceil(colours).max(1) }
+    /// For the whole file: each colour is used for one run.
+    fn in_runs(items: u64) -> Self {
+        Self { items, run: items.div_ceil(COLOURS).max(1) }
     }
 
-    fn len(&self) -> usize {
-        self.items.div_ceil(self.per_group) as usize
+    /// For a close-up: neighbours differ.
+    fn in_turn(items: u64) -> Self {
+        Self { items, run: 1 }
     }
 
-    fn of(&self, item: u64) -> usize {
-        (item / self.per_group) as usize
+    fn len(self) -> usize {
+        self.items.div_ceil(self.run).min(COLOURS) as usize
     }
 
-    fn legend(&self, colour: impl Fn(usize) -> RGBColor) -> Vec<(String, RGBColor)> {
-        let name = |first: u64| match (first + self.per_group).min(self.items) - 1 {
-            last if last == first => first.to_string(),
-            last => format!("{first}–{last}"),
+    fn of(self, item: u64) -> usize {
+        (item / self.run % COLOURS) as usize
+    }
+
+    fn legend(self, colour: impl Fn(usize) -> RGBColor) -> Vec<(String, RGBColor)> {
+        let name = |first: u64| match (first + self.run).min(self.items) - 1 {
+            last if last > first => format!("{first}–{last}"),
+            _ if first + COLOURS * self.run < self.items => format!("{first}, {}, …", first + COLOURS),
+            _ => first.to_string(),
         };
-        (0..self.len()).map(|group| (name(group as u64 * self.per_group), colour(group))).collect()
+        (0..self.len()).map(|group| (name(group as u64 * self.run), colour(group))).collect()
     }
 }
 
@@ -71,19 +80,24 @@ pub fn draw(explanation: &Explanation, call: &Call, plan: &dyn Plan) -> Result<S
         (bytes <= len(range) / 4).then(|| range.start..range.start + bytes)
     };
 
-    let mut strips = vec![by_rank("Owning rank", call, explanation.ranks, range.clone())];
+    let (ranks, aggregators) = (explanation.ranks as u64, plan.aggregators().len() as u64);
+    let mut strips = vec![by_rank("Owning rank", call, Groups::in_runs(ranks), range.clone())];
     let pitch_bytes = len(range) / call.facts.pieces.max(1);
-    strips.extend(close_up(pitch_bytes).map(|range| by_rank("Owning rank, close up", call, explanation.ranks, range)));
-    if !plan.aggregators().is_empty() {
-        let groups = Groups::new(plan.aggregators().len() as u64, CATEGORIES.len() as u64);
-        let by_aggregator = |title, range| {
+    strips.extend(
+        close_up(pitch_bytes).map(|range| by_rank("Owning rank, close up", call, Groups::in_turn(ranks), range)),
+    );
+    if aggregators > 0 {
+        let by_aggregator = |title, groups: Groups, range| {
             let legend = groups.legend(|group| CATEGORIES[group]);
             by_window(title, plan, range, legend, |window| groups.of(window.aggregator as u64))
         };
-        strips.push(by_aggregator("Aggregator", range.clone()));
-        strips.extend(close_up(load.window_bytes).map(|range| by_aggregator("Aggregator, close up", range)));
+        strips.push(by_aggregator("Aggregator", Groups::in_runs(aggregators), range.clone()));
+        strips.extend(
+            close_up(load.window_bytes)
+                .map(|range| by_aggregator("Aggregator, close up", Groups::in_turn(aggregators), range)),
+        );
 
-        let cycles = Groups::new(load.cycles, CYCLE_SHADES);
+        let cycles = Groups::in_runs(load.cycles);
         let legend = cycles.legend(|group| chart::shade(group as f64 / (cycles.len() - 1).max(1) as f64));
         strips.push(by_window("Cycle", plan, range.clone(), legend, |window| {
             cycles.of(window.step / load.windows_per_cycle)
@@ -108,8 +122,7 @@ fn columns(range: &Range<u64>, colours: usize) -> Vec<(Range<u64>, Shares)> {
     (0..ways).map(|index| (stretch(range, ways, index), vec![0; colours])).collect()
 }
 
-fn by_rank(title: &str, call: &Call, ranks: usize, range: Range<u64>) -> Strip {
-    let groups = Groups::new(ranks as u64, CATEGORIES.len() as u64);
+fn by_rank(title: &str, call: &Call, groups: Groups, range: Range<u64>) -> Strip {
     let mut columns = columns(&range, groups.len());
     for (rank, footprint) in call.entries_in(&range) {
         let bounds = footprint.bounds();

@@ -6,11 +6,13 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use fcoll::Communicator;
+use fcoll::strategies::Direction;
 use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 
 use super::candidate::Candidate;
 use super::findings::Subject;
+use super::observer::{Observer, Planned};
 use super::session::{Runner, Sample};
 use super::watchdog::watch;
 use crate::measure::{self, Measurement, Method, Prepared};
@@ -109,7 +111,7 @@ impl<'a> Member<'a> {
         Ok(())
     }
 
-    fn perform(&mut self, task: Task, candidate: &Candidate, opened: &dyn Fn(&Communicator)) -> Result<Measurement> {
+    fn perform(&mut self, task: Task, candidate: &Candidate, opened: &dyn Fn(&Communicator)) -> Result<Sample> {
         let (comm, ranks) = (self.comm, self.comm.size());
         self.file_is_ready &= self.sequential.is_some() == (task == Task::Sequential);
         if task != Task::Sequential {
@@ -127,14 +129,16 @@ impl<'a> Member<'a> {
             file_is_ready: self.file_is_ready,
             ..self.method.clone()
         };
-        let measurement = measure::measure_watched(comm, prepared, self.scratch, &candidate.hints(), &method, opened)?;
+        let observer = Observer::of(if method.read { Direction::Read } else { Direction::Write });
+        let hints = observer.attach(candidate.hints());
+        let measurement = measure::measure_watched(comm, prepared, self.scratch, &hints, &method, opened)?;
         self.file_is_ready = true;
         if task == Task::Verify
             && let Some(fault) = measure::verify(comm, self.workload, prepared, self.scratch, &method)?
         {
             bail!(WrongBytes(format!("with {candidate}: {fault}")));
         }
-        Ok(measurement)
+        Ok(sample(&measurement, observer.largest()))
     }
 }
 
@@ -160,7 +164,7 @@ impl Runner for Leader<'_> {
             false => self.progress.inc(1),
         }
         match (own, failures.into_iter().flatten().flatten().next()) {
-            (Ok(measurement), None) => Ok(Some(sample(&measurement))),
+            (Ok(sample), None) => Ok(Some(sample)),
             // Wrong bytes are an error even if the time ran out while they were being checked.
             (Err(error), _) if !aborted || error.downcast_ref::<WrongBytes>().is_some() => Err(error),
             (_, Some(failure)) if !aborted => bail!(failure),
@@ -177,7 +181,7 @@ impl Runner for Leader<'_> {
     }
 }
 
-fn sample(measurement: &Measurement) -> Sample {
+fn sample(measurement: &Measurement, planned: Option<Planned>) -> Sample {
     let ranks = &measurement.ranks;
     let (direct_bytes, stored_bytes) =
         ranks.iter().fold((0, 0), |(direct, stored), rank| (direct + rank.direct_bytes, stored + rank.bytes_stored));
@@ -185,8 +189,8 @@ fn sample(measurement: &Measurement) -> Sample {
         mib_per_s: measurement.mib_per_s(),
         seconds: measurement.seconds,
         phases: measurement.phases(),
-        strategy: ranks[0].strategy.to_string(),
-        aggregators: ranks[0].aggregators,
+        strategy: planned.map_or(&*ranks[0].strategy, |planned| planned.strategy).to_owned(),
+        aggregators: planned.map_or(ranks[0].aggregators, |planned| planned.aggregators),
         direct: direct_bytes > stored_bytes / 2,
     }
 }

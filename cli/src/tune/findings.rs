@@ -124,9 +124,13 @@ impl Findings {
         format!("{}: {} {verb} by {ranks} ranks ({transport})", printable(workload), indicatif::BinaryBytes(*bytes))
     }
 
-    /// The hints to keep: the winner's, unless it failed its rematch.
+    /// The hints to keep: the winner's, unless it failed its rematch or, lacking one, has fallen behind.
     pub fn chosen(&self) -> &Row {
-        if matches!(self.verdict, Verdict::NoDifference(_)) { &self.baseline } else { &self.winner }
+        match self.verdict {
+            Verdict::Gain(_) => &self.winner,
+            Verdict::Unconfirmed if self.winner.median() > self.baseline.median() => &self.winner,
+            _ => &self.baseline,
+        }
     }
 
     /// The rows worth comparing, with their names.

@@ -3,6 +3,7 @@
 mod candidate;
 mod crew;
 mod findings;
+mod observer;
 mod outputs;
 mod report;
 mod search;

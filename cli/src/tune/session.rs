@@ -27,7 +27,7 @@ pub struct Sample {
     pub mib_per_s: f64,
     pub seconds: f64,
     pub phases: Phases,
-    /// The strategy that served the last call.
+    /// The strategy that served the largest call.
     pub strategy: String,
     pub aggregators: usize,
     /// Whether most bytes bypassed the page cache.

@@ -89,10 +89,8 @@ impl WorkloadArgs {
         ensure!(self.variables.is_none() || self.pio_map.is_some(), "--variables goes with --pio-map");
         let file_name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let (name, origin) = if let Some(path) = &self.pattern {
-            (
-                format!("pattern {}", file_name(path)),
-                Origin::Pattern(Arc::new(recorded::read(path, self.pattern_file)?)),
-            )
+            let (file, scope) = recorded::read(path, self.pattern_file)?;
+            (format!("pattern {}{scope}", file_name(path)), Origin::Pattern(Arc::new(file)))
         } else if let Some(path) = &self.pio_map {
             let (map, variables) = (Arc::new(PioMap::read(path)?), self.variables.unwrap_or(1));
             (format!("pio-map {} x {variables}", file_name(path)), Origin::Pio { map, variables })

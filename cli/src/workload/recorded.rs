@@ -9,12 +9,18 @@ use fcoll::{Pattern, RecordedAccess, RecordedFile};
 
 use super::{Design, Entry, Layout, MAX_BYTES, Part, Shape, Step, Tiling};
 
-/// The calls on file number `index` of a pattern, or on the one that moved most bytes.
-pub fn read(path: &Path, index: Option<usize>) -> Result<RecordedFile> {
+/// The calls on file number `index` of a pattern, or on the one that moved most bytes. Also words for a
+/// title, if these are not all that the program did.
+pub fn read(path: &Path, index: Option<usize>) -> Result<(RecordedFile, String)> {
     let mut pattern = Pattern::load(path)?;
     let (index, last) = (index.unwrap_or_else(|| pattern.heaviest()), pattern.files.len() - 1);
     ensure!(index <= last, "{}: there is no file {index}: they run from 0 to {last}", path.display());
-    Ok(pattern.files.swap_remove(index))
+    let file = pattern.files.swap_remove(index);
+    let mut scope = if last > 0 { format!(", file {index} of 0 to {last}") } else { String::new() };
+    if file.omitted_calls > 0 {
+        scope += &format!(", without its last {} calls", file.omitted_calls);
+    }
+    Ok((file, scope))
 }
 
 /// The calls that went in `direction`, or all if none did. Memory is contiguous, since its layout is not recorded.

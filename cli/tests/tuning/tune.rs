@@ -112,3 +112,20 @@ fn mistakes_are_named_and_cost_nothing() {
     assert!(desk.error(&format!("tune {SMALL}")).contains("profile.toml was not written by"));
     assert_eq!((desk.read("out/profile.toml"), desk.names()), ("queue_depth = 3 # mine".into(), vec!["out".into()]));
 }
+
+#[test]
+fn a_small_last_call_does_not_hide_the_strategy_of_a_large_one() {
+    let desk = Desk::new();
+    let call = |offset: u64, bytes: u64| {
+        let accesses = [json!({"type": 0, "offset": offset, "position": 0, "bytes": bytes})];
+        json!({"calls": 1, "first": {"direction": "write", "accesses": accesses}})
+    };
+    let every_other_word = fcoll::Datatype::of::<u64>().resized(0, 16).unwrap();
+    let ranks =
+        [0, 8].map(|start| json!({"types": [every_other_word], "series": [call(start, 1 << 18), call(start, 8)]}));
+    let pattern = json!({"fcoll_pattern": 1, "files": [{"name": "data", "opens": 1, "ranks": ranks}]});
+    desk.write("calls.json", &pattern.to_string());
+    let findings = desk.json("tune --pattern calls.json --no-settle --no-sync --queue-depth 1,2 --repeats 1");
+    assert_eq!(findings["baseline"]["typical"]["strategy"], desk.json("explain --pattern calls.json")["strategy"]);
+    assert_ne!(findings["baseline"]["typical"]["strategy"], "small_call");
+}
