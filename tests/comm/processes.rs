@@ -169,6 +169,26 @@ fn shared_memory_has_no_name_and_stays_small_whatever_the_lengths() {
     });
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_receiver_does_not_keep_all_its_senders_buffers_resident() {
+    on_processes(9, |comm| {
+        let message = vec![comm.rank() as u8; 512 << 10];
+        for _ in 0..if comm.rank() == 0 { 0 } else { 12 } {
+            comm.send(0, 0, message.clone().into())?;
+        }
+        comm.barrier()?;
+        for _ in 0..if comm.rank() == 0 { 8 * 12 } else { 0 } {
+            let received = comm.receive(None, 0)?;
+            assert!(*received == vec![received.source() as u8; message.len()]);
+        }
+        let status = std::fs::read_to_string("/proc/self/status")?;
+        let line = status.lines().find_map(|line| line.strip_prefix("RssShmem:")).unwrap();
+        assert!(line.trim_end_matches("kB").trim().parse::<u64>().unwrap() < 24 << 10, "{line} of 48 MiB");
+        Ok(())
+    });
+}
+
 #[cfg(not(feature = "mpi"))]
 #[test]
 fn an_mpi_launcher_without_the_feature_is_an_error() {

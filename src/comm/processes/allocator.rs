@@ -5,6 +5,7 @@ use std::io;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex};
 
+use super::residence::Residence;
 use super::segment::{BLOCK_HEADER_BYTES, Block, PAGE_BYTES, Segment};
 use crate::comm::lock;
 use crate::comm::pool::{WarmBlocks, size_class_bytes};
@@ -27,6 +28,7 @@ struct Stock {
     warm: WarmBlocks<Block>,
     /// Blocks whose memory was given back, by length.
     deflated: BTreeMap<usize, Vec<Block>>,
+    residence: Residence,
 }
 
 fn small_class(block_bytes: usize) -> usize {
@@ -35,7 +37,12 @@ fn small_class(block_bytes: usize) -> usize {
 
 impl Allocator {
     pub fn new(segment: Arc<Segment>, rank: usize) -> Arc<Self> {
-        let stock = Stock { small: Default::default(), warm: WarmBlocks::new(1), deflated: BTreeMap::new() };
+        let stock = Stock {
+            small: Default::default(),
+            warm: WarmBlocks::new(1),
+            deflated: BTreeMap::new(),
+            residence: Residence::default(),
+        };
         Arc::new(Self { segment, rank, stock: Mutex::new(stock) })
     }
 
@@ -79,10 +86,16 @@ impl Allocator {
     /// Takes a block of this segment that is no longer needed.
     pub fn free(&self, block: Block) {
         let mut stock = lock(&self.stock);
-        match stock.small.get_mut(small_class(block.block_bytes())) {
+        let (class, range) = (small_class(block.block_bytes()), block.range());
+        // Unmapping a small block would cost many times what sending it does.
+        let is_large_and_foreign = class >= SMALL_CLASSES && block.lender() != self.rank;
+        match stock.small.get_mut(class) {
             Some(free) if free.len() < ADOPTED_BLOCKS => free.push(block),
             // Stacks of returned blocks are never closed.
             _ => drop(self.segment.slots()[block.lender()].returned.push(block)),
+        }
+        if is_large_and_foreign {
+            stock.residence.note(range, |range| self.segment.unmap(range));
         }
     }
 }

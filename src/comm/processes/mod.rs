@@ -5,6 +5,7 @@
 mod allocator;
 mod job;
 mod rendezvous;
+mod residence;
 mod segment;
 mod system;
 mod transport;

@@ -9,12 +9,13 @@
 #![allow(unsafe_code)]
 
 use std::fs::File;
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::{io, iter, slice};
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
 use super::{MAX_PROCESSES, system};
 use crate::comm::Tag;
@@ -186,6 +187,15 @@ impl Segment {
         system::release(&self.file, block.offset + PAGE_BYTES as u64, (block.block_bytes() - PAGE_BYTES) as u64);
     }
 
+    /// Takes a range inside one extent out of this process's page tables. The next access maps it again.
+    pub fn unmap(&self, range: Range<u64>) {
+        if let Ok((mapping, position)) = self.mapping_at(range.start) {
+            let len_bytes = ((range.end - range.start) as usize).min(mapping.len() - position);
+            // SAFETY: the range is inside the mapping, which is shared, so no byte changes for anybody.
+            let _ = unsafe { mapping.unchecked_advise_range(UncheckedAdvice::DontNeed, position, len_bytes) };
+        }
+    }
+
     /// Undoes [`deflate`](Self::deflate).
     pub fn inflate(&self, block: &Block) -> io::Result<()> {
         self.back(block.offset, block.block_bytes())
@@ -260,6 +270,11 @@ impl Block {
 
     pub fn block_bytes(&self) -> usize {
         self.header().block_bytes as usize
+    }
+
+    /// Where the block lies in the segment.
+    pub fn range(&self) -> Range<u64> {
+        self.offset..self.offset + self.header().block_bytes
     }
 
     pub fn lender(&self) -> usize {
