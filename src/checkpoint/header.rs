@@ -100,7 +100,8 @@ pub(super) fn encode(step: u64, metadata: &BTreeMap<String, String>, arrays: &[A
     }
     if padded_bytes > MAX_HEADER_BYTES {
         return Err(Error::invalid(format!(
-            "names and metadata take {padded_bytes} bytes; the limit is {MAX_HEADER_BYTES}, so store large values as arrays"
+            "names and metadata take {padded_bytes} bytes; the limit is {MAX_HEADER_BYTES}, \
+             so store large values as arrays"
         )));
     }
     header.resize(padded_bytes, b' ');
@@ -132,7 +133,7 @@ pub(super) fn read(file: &dyn StorageFile) -> Result<(Vec<u8>, u64)> {
     let header_bytes = length.saturating_add(LENGTH_BYTES as u64);
     if header_bytes > MAX_HEADER_BYTES as u64 || !header_bytes.is_multiple_of(ALIGNMENT_BYTES as u64) {
         return Err(damaged(format!(
-            "the header claims {header_bytes} bytes, but must be a multiple of {ALIGNMENT_BYTES} up to {MAX_HEADER_BYTES}"
+            "the header claims {header_bytes} bytes, not a multiple of {ALIGNMENT_BYTES} up to {MAX_HEADER_BYTES}"
         )));
     }
     fill(&mut header, header_bytes as usize)?;

@@ -113,8 +113,15 @@ fn long_and_deep_headers_stop_at_their_limits() {
     }
 }
 
+fn seeded() -> Config {
+    Config { cases: 1000, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() }
+}
+
+/// Small numbers, numbers around 2^64, JSON's punctuation, or any character.
+const INSERTIONS: &str = r#"[0-9]{0,2}|[0-9]{18,21}|[]\[{}",:\\-]|\PC"#;
+
 proptest! {
-    #![proptest_config(Config { cases: 1000, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn random_bytes_are_refused(bytes in prop::collection::vec(any::<u8>(), 0..200), valid_prefix in 0..80_usize) {
@@ -124,7 +131,7 @@ proptest! {
 
     #[test]
     fn an_edited_header_is_refused_or_is_valid_safetensors_and_readable(
-        edits in prop::collection::vec((70..640_usize, 0..3_usize, r#"[0-9]{0,2}|[0-9]{18,21}|[]\[{}",:\\-]|\PC"#), 1..3),
+        edits in prop::collection::vec((70..640_usize, 0..3_usize, INSERTIONS), 1..3),
     ) {
         let file = edited_fixture(|json| {
             edits.iter().fold(json.as_bytes().to_vec(), |mut json, (start, len, text)| {
