@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::flow::PATIENCE;
 use super::ranges;
 use super::statistics::{Meter, Path, Phase};
 use super::summary::Terms;
@@ -48,7 +49,7 @@ pub(super) struct Device {
     queue_depth: usize,
     /// The most transfers in flight during the current call.
     pub(super) depth: usize,
-    pool: BufferPool,
+    pub(super) pool: BufferPool,
     written_in_sequence: Range<u64>,
     /// What was dirtied through the mapping since the last sync.
     pub(super) scattered: Range<u64>,
@@ -82,11 +83,12 @@ impl Device {
         let dense = terms.stored_bytes >= ranges::len(&terms.facts.range);
         let short_pieces = !dense && terms.facts.bytes / terms.facts.pieces.max(1) < LONG_PIECE_BYTES;
         let writes = terms.facts.direction == strategies::Direction::Write;
-        let others_may_map = hints.mapping && self.file.mappable().is_some();
+        let others_may_map = hints.mapping && self.file.mappable(Direction::Write).is_some();
         let (direct, reason) = match hints.direct {
             Some(false) => (false, "a hint turns direct I/O off"),
             None if !geometry.direct_by_default => (false, "this file system is buffered by default"),
             None if terms.stored_bytes < DIRECT_CALL_BYTES => (false, "the call is small"),
+            None if terms.cached => (false, "the range is in the page cache"),
             _ if geometry.direct_alignment.is_none() => (false, "the file system has no direct I/O"),
             _ if short_pieces => (false, "the call has short pieces with holes between them"),
             _ if !dense && writes && others_may_map => (false, "the call leaves holes"),
@@ -108,16 +110,29 @@ impl Device {
         if !large {
             return Ok(());
         }
-        // Holes take no disk, but a file that grows window by window is three times slower to map.
-        let wanted = if self.access.dense { written.clone() } else { written.end - 1..written.end };
+        // Pieces this close will touch every block. Otherwise only the size is set, and the holes take no disk.
+        let span_bytes = ranges::len(written);
+        let close = span_bytes / terms.facts.pieces.max(1) <= 1024 && terms.stored_bytes >= span_bytes / 16;
+        let wanted = if self.access.dense || close { written.clone() } else { written.end - 1..written.end };
         self.file.allocate(wanted).map_err(|error| Error::io("allocate space", &error).at_offset(written.start))?;
         Ok(())
+    }
+
+    /// Samples the range of a read that is large enough to go direct.
+    pub(super) fn finds_cached(&self, terms: &Terms) -> bool {
+        const SAMPLES: u64 = 8;
+        let range = &terms.facts.range;
+        // From the end, which is the last part to be read ahead. The first miss ends the search.
+        let mut offsets = (0..SAMPLES).map(|sample| range.end - 1 - ranges::len(range) / SAMPLES * sample);
+        terms.stored_bytes >= DIRECT_CALL_BYTES
+            && self.file.geometry().direct_by_default
+            && offsets.all(|offset| self.file.is_cached(offset))
     }
 
     /// Waits for what is in flight, and returns this rank's verdict on the call.
     pub(super) fn finish(&mut self) -> Result<()> {
         while self.in_flight() > 0 {
-            if let Some((transfer, _)) = self.reap(Some(Duration::from_secs(1))) {
+            if let Some((transfer, _)) = self.reap(PATIENCE) {
                 self.give_back(transfer.buffer);
             }
         }

@@ -28,9 +28,7 @@ pub(super) fn run<F: Flow>(
     flow: &mut F,
 ) -> Result<()> {
     schedule.check(comm.size())?;
-    let device = flow.device();
-    device.depth = device.depth.min(schedule.plan.windows_per_cycle().try_into().unwrap_or(usize::MAX)).max(1);
-    let mut sender = Sender::new(comm, schedule, part, budget_bytes::<F>(schedule, device.depth, own_bytes))?;
+    let mut sender = Sender::new(comm, schedule, part, budget_bytes::<F>(schedule, flow.device().depth, own_bytes))?;
     let announced = comm.sparse_exchange(sender.announcements())?;
     let index = schedule.plan.aggregators().iter().position(|&rank| rank == comm.rank());
     let mut aggregator =

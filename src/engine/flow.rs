@@ -13,6 +13,9 @@ use crate::comm::Communicator;
 pub(super) const REQUESTS: u8 = 1;
 pub(super) const REPLIES: u8 = 2;
 
+/// How long to wait for a transfer when there is nothing else to do.
+pub(super) const PATIENCE: Option<Duration> = Some(Duration::from_secs(1));
+
 /// The staging buffer between two scattered layouts stays in the second-level cache.
 pub(super) const STAGING_BYTES: usize = 256 << 10;
 
@@ -73,14 +76,21 @@ pub(super) fn reply(
 }
 
 /// Moves this rank's own bytes within `range`, in aligned windows, without any exchange.
-pub(super) fn run_alone(flow: &mut impl Flow, part: &Part<'_>, range: &Range<u64>, window_bytes: u64) -> Result<()> {
-    const PATIENCE: Option<Duration> = Some(Duration::from_secs(1));
+pub(super) fn run_alone(
+    comm: &Communicator,
+    flow: &mut impl Flow,
+    part: &Part<'_>,
+    range: &Range<u64>,
+    window_bytes: u64,
+) -> Result<()> {
     let mut offset = range.start;
     while offset < range.end && !flow.device().halted {
         let touched = part.next_touched(offset).into_iter().chain(flow.next_declared(offset)).min();
         let Some(touched) = touched.filter(|&touched| touched < range.end) else { break };
         let start = touched - touched % window_bytes;
         let window = start.max(range.start)..(start + window_bytes).min(range.end);
+        // No reply is due; this is how a long call learns that a rank has died.
+        comm.try_receive(None, REPLIES)?;
         while flow.reap(None)? {}
         while !flow.device().has_room() {
             flow.reap(PATIENCE)?;

@@ -1,7 +1,6 @@
 //! The one engine behind every read and write: agree on the call, run its plan, settle the verdict.
 
 mod aggregator;
-mod carried;
 mod coverage;
 mod device;
 mod exchange;
@@ -13,6 +12,7 @@ mod reader;
 mod regions;
 mod schedule;
 mod sender;
+mod small;
 mod statistics;
 mod summary;
 mod transfer;
@@ -21,6 +21,7 @@ mod writer;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use device::Device;
@@ -48,6 +49,8 @@ pub(crate) struct Setup {
     pub(crate) path: Arc<Path>,
     pub(crate) rank: usize,
     pub(crate) hints: Arc<ResolvedHints>,
+    /// Whether this rank has written independently since its last collective read.
+    pub(crate) wrote_alone: Arc<AtomicBool>,
 }
 
 /// One rank's state for the calls on one file. It is `Send + 'static`, so a worker thread can run it.
@@ -55,6 +58,7 @@ pub(crate) struct Engine {
     comm: Communicator,
     /// What strategies plan for; `None` in the engine for independent calls, which plans nothing.
     machine: Option<Machine>,
+    ranks_on_node: usize,
     setup: Setup,
     device: Device,
     scratch: Scratch,
@@ -64,13 +68,17 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub(crate) fn collective(comm: Communicator, machine: Machine, setup: Setup) -> Self {
-        let device = Device::new(setup.file.clone(), setup.hints.queue_depth);
-        Self { comm, machine: Some(machine), setup, device, scratch: Scratch::default(), atomic: false }
+        let ranks_on_node = machine.nodes.iter().filter(|&&node| node == machine.nodes[comm.rank()]).count();
+        Self { machine: Some(machine), ranks_on_node, ..Self::on(comm, setup) }
     }
 
     pub(crate) fn independent(setup: Setup) -> Self {
+        Self::on(Communicator::solo(), setup)
+    }
+
+    fn on(comm: Communicator, setup: Setup) -> Self {
         let device = Device::new(setup.file.clone(), setup.hints.queue_depth);
-        Self { comm: Communicator::solo(), machine: None, setup, device, scratch: Scratch::default(), atomic: false }
+        Self { comm, machine: None, ranks_on_node: 1, setup, device, scratch: Scratch::default(), atomic: false }
     }
 
     pub(crate) fn statistics(&self) -> &Statistics {

@@ -7,11 +7,11 @@ use super::device::Device;
 use super::flow::{self, Context, Flow, Origin, STAGING_BYTES};
 use super::part::{self, Share};
 use super::ranges;
-use super::statistics::Phase;
+use super::statistics::{Path, Phase};
 use crate::Result;
 use crate::buffer::Sink;
 use crate::region::Region;
-use crate::storage::{AlignedBuffer, Direction};
+use crate::storage::{AlignedBuffer, Direction, Mapping};
 
 /// Reading across a gap of this size costs about as much as another system call.
 const SIEVE_GAP_BYTES: u64 = 16 << 10;
@@ -34,6 +34,13 @@ struct Demand {
     span: Range<u64>,
 }
 
+#[derive(Clone, Copy)]
+enum Loaded<'a> {
+    Buffer(&'a [u8]),
+    /// Others may be writing it, so it is no slice.
+    Mapped(Region<'a>),
+}
+
 impl Demand {
     fn shares(&self) -> impl Iterator<Item = &Share> {
         self.requests.iter().flat_map(|(_, shares)| shares)
@@ -43,6 +50,12 @@ impl Demand {
 impl<'a, 'r> Reader<'a, 'r> {
     pub(super) fn new(context: Context<'a, 'r>, sinks: &'a mut [Sink<'r>]) -> Self {
         Self { context, sinks, open: Demand::default(), loading: Vec::new() }
+    }
+
+    /// Hands this rank its `shares` of `window`, which `buffer` already holds.
+    pub(super) fn serve_own(&mut self, shares: Vec<Share>, buffer: AlignedBuffer, window: Range<u64>) -> Result<()> {
+        let demand = Demand { span: window.clone(), window, requests: vec![(Origin::Own, shares)] };
+        self.serve(&demand, buffer, demand.window.start)
     }
 
     /// Reads straight into the caller's buffer, if the window is one piece there and in the file.
@@ -79,17 +92,46 @@ impl<'a, 'r> Reader<'a, 'r> {
         (stretches.len() > 1).then_some(stretches)
     }
 
+    /// Gathers scattered pieces straight out of the page cache, instead of copying the bytes between them first.
+    fn serve_from_mapping(&mut self, demand: &Demand) -> Result<bool> {
+        let Context { device, regions, .. } = &mut self.context;
+        let scattered = device.access.mapping && !device.access.dense && ranges::len(&demand.span) >= QUEUED_READ_BYTES;
+        if !scattered || device.halted || regions.reach(&demand.window) {
+            return Ok(false);
+        }
+        // The mapping moves out for a moment, so that it can be borrowed beside the device.
+        let mut mapping = std::mem::replace(&mut device.mapping, Mapping::new(device.file.clone()));
+        let served = mapping.contents(demand.span.clone()).map(|contents| {
+            let meter = &mut self.context.device.meter;
+            meter.count_transfer(Path::Mapped, demand.shares().map(Share::len_bytes).sum());
+            meter.lap(Phase::Storage);
+            self.hand_out(demand, Loaded::Mapped(contents), demand.span.start)
+        });
+        self.context.device.mapping = mapping;
+        Ok(served.transpose()?.is_some())
+    }
+
     /// Shows the loaded window to the visitor first, so that nobody receives bytes which it rejects.
     fn serve(&mut self, demand: &Demand, mut buffer: AlignedBuffer, base: u64) -> Result<()> {
-        let Context { comm, device, scratch, regions, .. } = &mut self.context;
+        let Context { device, regions, .. } = &mut self.context;
         if !device.halted
             && let Err(error) = regions.visit(&demand.window, &mut buffer, base, None)
         {
             device.fail(error);
         }
-        let gather = |share: &Share, stream, to: &mut [u8]| {
-            share.layout.pack(stream, Region::from(&buffer[..]), base as i64, to);
+        let handed_out = self.hand_out(demand, Loaded::Buffer(&buffer), base);
+        self.context.device.give_back(buffer);
+        handed_out
+    }
+
+    /// `base` is the file offset of the first loaded byte.
+    fn hand_out(&mut self, demand: &Demand, loaded: Loaded<'_>, base: u64) -> Result<()> {
+        let Context { comm, device, scratch, .. } = &mut self.context;
+        let region = match loaded {
+            Loaded::Buffer(bytes) => Region::from(bytes),
+            Loaded::Mapped(region) => region,
         };
+        let gather = |share: &Share, stream, to: &mut [u8]| share.layout.pack(stream, region, base as i64, to);
         // Other ranks come first, so that they unpack while this one copies its own shares.
         for (origin, shares) in &demand.requests {
             flow::reply(comm, device, *origin, &demand.window, part::total_bytes(shares), |data| {
@@ -101,8 +143,8 @@ impl<'a, 'r> Reader<'a, 'r> {
             let sink = &mut self.sinks[share.entry];
             if let Some(bytes) = sink.as_bytes_mut(share.stream.clone()) {
                 gather(share, share.stream.clone(), bytes);
-            } else if let Some(piece) = share.as_one_piece() {
-                sink.unpack(share.stream.start, &buffer[ranges::within(&piece, base)]);
+            } else if let (Loaded::Buffer(bytes), Some(piece)) = (loaded, share.as_one_piece()) {
+                sink.unpack(share.stream.start, &bytes[ranges::within(&piece, base)]);
             } else {
                 for stream in flow::chunks(&share.stream, STAGING_BYTES) {
                     let staged = scratch.staging.for_stream(&stream);
@@ -111,7 +153,6 @@ impl<'a, 'r> Reader<'a, 'r> {
                 }
             }
         }
-        device.give_back(buffer);
         device.meter.lap(Phase::Pack);
         Ok(())
     }
@@ -151,6 +192,9 @@ impl Flow for Reader<'_, '_> {
             return Ok(());
         }
         let stretches = self.stretches(&demand);
+        if stretches.is_none() && self.serve_from_mapping(&demand)? {
+            return Ok(());
+        }
         let device = &mut *self.context.device;
         let (mut buffer, base) = device.buffer_for(&demand.span);
         let queued = device.access.direct_alignment.is_some() || ranges::len(&demand.span) >= QUEUED_READ_BYTES;

@@ -12,7 +12,7 @@ pub struct Report {
     /// The bytes of the file that this rank wrote or read. A read that meets the end of the file reports fewer
     /// than were asked for.
     pub bytes: u64,
-    /// The strategy that planned the call, `"small_call"` for a write that travelled with the agreement, or
+    /// The strategy that planned the call, `"small_call"` for a call that was done in one agreement, or
     /// `"independent"`.
     pub strategy: &'static str,
 }
@@ -125,7 +125,7 @@ impl Meter {
 
     pub(super) fn count_transfer(&mut self, path: Path, len_bytes: usize) {
         self.totals.bytes_stored += len_bytes as u64;
-        self.totals.transfer_sizes[len_bytes.max(1).ilog2().min(31) as usize] += 1;
+        self.totals.transfer_sizes[len_bytes.max(1).ilog2().min(31) as usize] += u64::from(len_bytes > 0);
         *match path {
             Path::Direct => &mut self.totals.direct_bytes,
             Path::Buffered => &mut self.totals.buffered_bytes,

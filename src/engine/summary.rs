@@ -25,6 +25,8 @@ pub(super) struct Summary {
     first_rank: usize,
     /// The data of a small write with its layouts, while all ranks so far have sent theirs.
     pub(super) carried: Option<ByteBuf>,
+    /// Whether all ranks so far have already loaded their part of a small read.
+    pub(super) preloaded: bool,
 }
 
 impl Summary {
@@ -47,7 +49,12 @@ impl Summary {
             regions_digest: regions.digest(),
             first_rank: rank,
             carried: None,
+            preloaded: false,
         }
+    }
+
+    pub(super) fn range(&self) -> Range<u64> {
+        self.range.clone()
     }
 
     /// Whether the call, as far as it is known, may travel with the agreement.
@@ -69,6 +76,7 @@ impl Summary {
         self.active_ranks += higher.active_ranks;
         self.largest_rank_bytes = self.largest_rank_bytes.max(higher.largest_rank_bytes);
         self.granules |= higher.granules;
+        self.preloaded &= higher.preloaded;
         let both = self.carried.take().zip(higher.carried).filter(|_| self.is_small(small_call_bytes));
         self.carried = both.map(|(mut carried, more)| {
             carried.extend_from_slice(&more);
@@ -96,7 +104,7 @@ impl Summary {
             block_bytes: regions.block_bytes(),
         };
         let granule = 1 << granules.trailing_zeros().min(12);
-        Terms { facts, granule, stored_bytes: self.bytes.max(declared_bytes), written_range }
+        Terms { facts, granule, stored_bytes: self.bytes.max(declared_bytes), written_range, cached: false }
     }
 }
 
@@ -110,4 +118,6 @@ pub(super) struct Terms {
     pub(super) stored_bytes: u64,
     /// The range without the visitor's regions, which can reach past the last byte written; the file must not.
     pub(super) written_range: Range<u64>,
+    /// Whether a large read will find its range in the page cache, as far as rank 0 can tell.
+    pub(super) cached: bool,
 }

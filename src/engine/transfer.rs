@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +14,7 @@ use super::schedule::Schedule;
 use super::statistics::{Phase, Report};
 use super::summary::{Summary, Terms};
 use super::writer::Writer;
-use super::{Engine, WINDOW_BYTES, carried, exchange, overlapping, ranges};
+use super::{Engine, WINDOW_BYTES, exchange, overlapping, ranges, small};
 use crate::buffer::{Sink, Source};
 use crate::strategies::{Direction, Plan};
 use crate::{Error, ErrorKind, Result};
@@ -31,7 +32,7 @@ pub(crate) struct Call<'a, M> {
 /// What rank 0 answers once it has every rank's summary.
 #[derive(Serialize, Deserialize)]
 enum Decision {
-    /// The call moved nothing, or travelled with the agreement and is written.
+    /// The call was small, and is done.
     Finished,
     Proceed(Terms),
 }
@@ -48,12 +49,13 @@ impl Engine {
         self.guarded(|engine, locked| {
             let part = Part::new(&entries);
             let mut summary = engine.summarise(&entries, &mut regions, error);
-            let bytes = entries.iter().fold(0u64, |sum, entry| sum.saturating_add(entry.layout.size()));
+            engine.setup.wrote_alone.fetch_or(engine.machine.is_none(), Ordering::Relaxed);
+            let bytes = total_bytes(&entries);
             if let Ok(summary) = &mut summary
                 && engine.carries_small_calls()
                 && summary.is_small(engine.setup.hints.small_call_bytes)
             {
-                summary.carried = Some(carried::pack(&part, &sources, &mut engine.device.meter.totals));
+                summary.carried = Some(small::pack(&part, &sources, &mut engine.device.meter.totals));
             }
             let decision = engine.agree("write", summary, |engine, mut summary| {
                 let carried = summary.carried.take();
@@ -68,13 +70,12 @@ impl Engine {
                 engine.device.meter.lap(Phase::Plan);
                 if !requests.is_empty() {
                     let mut writer = Writer::new(engine.context(&mut regions, &terms), &[]);
-                    carried::store(&mut writer, &requests, terms.facts.range, terms.facts.active_ranks)?;
+                    small::store(&mut writer, &requests, terms.facts.range, terms.facts.active_ranks)?;
                 }
                 engine.device.finish().map(|()| Decision::Finished)
             })?;
             let Decision::Proceed(terms) = decision else { return Ok(engine.report(bytes, SMALL_CALL, 1)) };
-            let choice = engine.choose(&terms)?;
-            engine.device.begin(&terms, &engine.setup.hints);
+            let choice = engine.prepare(&terms)?;
             let context = engine.context(&mut regions, &terms);
             let outcome = run(context.comm, &choice, &terms, &part, bytes, &mut Writer::new(context, &sources));
             engine.conclude(outcome, bytes, &choice, &terms)
@@ -84,18 +85,39 @@ impl Engine {
     pub(crate) fn read<'a>(&mut self, call: Call<'a, Sink<'a>>) -> Result<Report> {
         let Call { entries, memory: mut sinks, mut regions, error } = call;
         self.guarded(|engine, locked| {
-            let summary = engine.summarise(&entries, &mut regions, error);
-            let terms: Terms = engine.agree("read", summary, |engine, summary| {
+            let part = Part::new(&entries);
+            let mut preloaded = None;
+            let summary = engine.summarise(&entries, &mut regions, error).and_then(|mut summary| {
+                if engine.may_preload(&summary, &entries) {
+                    preloaded =
+                        small::preload(&mut engine.device, summary.range()).map_err(|error| engine.setup.own(error))?;
+                }
+                summary.preloaded = preloaded.is_some();
+                Ok(summary)
+            });
+            let decision = engine.agree("read", summary, |engine, summary| {
+                if summary.preloaded {
+                    return Ok(Decision::Finished);
+                }
                 let mut terms = summary.into_terms(Direction::Read, &regions);
                 engine.lock(&terms.facts.range, false, locked)?;
                 let file_bytes = engine.setup.file.size().map_err(|error| Error::io("get the size", &error))?;
                 terms.facts.range = ranges::intersection(&terms.facts.range, &(0..file_bytes));
                 terms.stored_bytes = terms.stored_bytes.min(ranges::len(&terms.facts.range));
-                Ok(terms)
+                terms.cached = engine.device.finds_cached(&terms);
+                Ok(Decision::Proceed(terms))
             })?;
-            let choice = engine.choose(&terms)?;
-            engine.device.begin(&terms, &engine.setup.hints);
-            let (part, range) = (Part::new(&entries), &terms.facts.range);
+            let Decision::Proceed(terms) = decision else {
+                let (buffer, range) = preloaded.expect("every rank has preloaded");
+                let Self { comm, device, scratch, .. } = engine;
+                let context = Context { comm, device, scratch, regions: &mut regions, granule: 1 };
+                Reader::new(context, &mut sinks).serve_own(part.shares(&range), buffer, range)?;
+                entries.iter().zip(&mut sinks).for_each(|(entry, sink)| sink.finish(entry.layout.size()));
+                return Ok(engine.report(total_bytes(&entries), SMALL_CALL, engine.comm.size()));
+            };
+            preloaded.into_iter().for_each(|(buffer, _)| engine.device.give_back(buffer));
+            let choice = engine.prepare(&terms)?;
+            let range = &terms.facts.range;
             let context = engine.context(&mut regions, &terms);
             let own_bytes = part.bytes_before(range.end);
             let outcome = run(context.comm, &choice, &terms, &part, own_bytes, &mut Reader::new(context, &mut sinks));
@@ -111,6 +133,17 @@ impl Engine {
             }
             engine.conclude(outcome, bytes, &choice, &terms)
         })
+    }
+
+    fn may_preload(&self, summary: &Summary, entries: &[Entry]) -> bool {
+        let limit_bytes = self.setup.hints.small_call_bytes;
+        // Others may have preloaded before this rank's independent write ended; then all must read again.
+        self.carries_small_calls()
+            && !self.setup.wrote_alone.swap(false, Ordering::Relaxed)
+            && !self.atomic
+            && summary.is_small(limit_bytes / self.comm.size() as u64)
+            && ranges::len(&summary.range()) <= limit_bytes
+            && entries.iter().all(Entry::ascends)
     }
 
     /// Runs a call, releases its lock however it ends, and makes a panic in it an error on the other ranks.
@@ -163,6 +196,22 @@ impl Engine {
             *locked = Some(range.clone());
         }
         Ok(())
+    }
+
+    /// Chooses the plan, and sets the device up for it.
+    fn prepare(&mut self, terms: &Terms) -> Result<Choice> {
+        let choice = self.choose(terms)?;
+        self.device.begin(terms, &self.setup.hints);
+        let most_windows = match (&choice.1, &self.machine) {
+            (Some(plan), _) => plan.windows_per_cycle().try_into().unwrap_or(usize::MAX),
+            // Ranks that take turns on a core keep the device busy between them.
+            (None, Some(machine)) => {
+                (self.device.depth * machine.cores).div_ceil(self.ranks_on_node.min(terms.facts.active_ranks).max(1))
+            }
+            (None, None) => usize::MAX,
+        };
+        self.device.depth = self.device.depth.min(most_windows).max(1);
+        Ok(choice)
     }
 
     /// A pure function of what all ranks share, so they all get the same result.
@@ -219,8 +268,16 @@ fn run(
     let facts = &terms.facts;
     match plan {
         Some(plan) => exchange::run(comm, &Schedule { plan: &**plan, facts, strategy }, part, own_bytes, flow),
-        None => {
-            flow::run_alone(flow, part, &facts.range, WINDOW_BYTES.next_multiple_of(facts.block_bytes.unwrap_or(1)))
-        }
+        None => flow::run_alone(
+            comm,
+            flow,
+            part,
+            &facts.range,
+            WINDOW_BYTES.next_multiple_of(facts.block_bytes.unwrap_or(1)),
+        ),
     }
+}
+
+fn total_bytes(entries: &[Entry]) -> u64 {
+    entries.iter().fold(0, |sum, entry| sum.saturating_add(entry.layout.size()))
 }

@@ -8,10 +8,10 @@ use std::sync::{Arc, OnceLock};
 use super::handle::{Handle, Independent, Permits};
 use super::record::{Record, Recorder};
 use super::{File, View};
-use crate::comm::Communicator;
+use crate::comm::{Communicator, machine_cores};
 use crate::engine::{Engine, Setup, settle};
 use crate::hints::{Hints, ResolvedHints};
-use crate::storage::{LocalStorage, OpenMode, Storage, StorageFile};
+use crate::storage::{Geometry, LocalStorage, OpenMode, Storage, StorageFile};
 use crate::strategies::{Machine, Stripes};
 use crate::{Error, ErrorKind, Result};
 
@@ -155,25 +155,20 @@ impl OpenOptions {
         let opened = opened.map_err(own);
         let mut record = None;
         // Every rank plans for rank 0's view of the file system, so that all make the same plan.
-        let (local, block_bytes, stripes, is_recorded) = settle(&comm, "opened", opened.clone().map(drop), || {
+        let (mut machine, is_recorded) = settle(&comm, "opened", opened.clone().map(drop), || {
             let file = opened.clone()?;
             record = Record::from_environment(&path, comm.size())?;
             if self.truncate {
                 empty(&*file).map_err(|error| own(Error::io("truncate the file", &error)))?;
             }
-            let geometry = file.geometry();
-            Ok((
-                geometry.local,
-                geometry.block_bytes,
-                geometry.stripes.as_ref().map(|stripes| (stripes.bytes, stripes.count)),
-                record.is_some(),
-            ))
+            let &Geometry { local, block_bytes, ref stripes, .. } = file.geometry();
+            let stripes = stripes.as_ref().map(|stripes| Stripes { bytes: stripes.bytes, count: stripes.count });
+            Ok((Machine { nodes: Vec::new(), cores: machine_cores(), local, block_bytes, stripes }, record.is_some()))
         })?;
-        let nodes = (0..comm.size()).map(|rank| comm.node_of(rank)).collect();
-        let machine =
-            Machine { nodes, local, block_bytes, stripes: stripes.map(|(bytes, count)| Stripes { bytes, count }) };
-        let syncs_for_node = !local || !machine.nodes[..comm.rank()].contains(&comm.node_of(comm.rank()));
-        let setup = Setup { file: opened?, path, rank: comm.rank(), hints: Arc::new(hints) };
+        machine.nodes = (0..comm.size()).map(|rank| comm.node_of(rank)).collect();
+        let syncs_for_node = !machine.local || !machine.nodes[..comm.rank()].contains(&comm.node_of(comm.rank()));
+        let setup =
+            Setup { file: opened?, path, rank: comm.rank(), hints: Arc::new(hints), wrote_alone: Arc::default() };
         let permits = Arc::new(Permits { read: self.read, write: self.write, failed_sync: OnceLock::new() });
         Ok(File {
             worker: None,

@@ -12,7 +12,7 @@ const ALIASES: [(&str, &str); 3] =
 
 const BACKENDS: [Backend; 4] = [Backend::Auto, Backend::IoUring, Backend::Pwritev, Backend::TokioUring];
 
-pub(super) const DEFAULT_QUEUE_DEPTH: u64 = 8;
+pub(super) const DEFAULT_QUEUE_DEPTH: u64 = 4;
 pub(super) const DEFAULT_SMALL_CALL_BYTES: u64 = 128 << 10;
 
 pub(super) const QUEUE_DEPTH: Parameter = Parameter {

@@ -1,4 +1,4 @@
-//! Shared mappings of a file, for scattering small pieces between bytes that must stay as they are.
+//! Shared mappings of a file, for moving small pieces without touching the bytes between them.
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::StorageFile;
-use crate::region::RegionMut;
+use super::{Direction, StorageFile};
+use crate::region::{Region, RegionMut};
 
 /// The page cache's largest unit where pages have 4 KiB.
 ///
@@ -45,20 +45,30 @@ impl Mapping {
     /// full disk or a shrunken file shows here and not as SIGBUS. Allocating a call's whole range beforehand is
     /// three times faster: a file that grows window by window gets small folios and scattered extents.
     pub(crate) fn window(&mut self, range: Range<u64>) -> io::Result<Option<RegionMut<'_>>> {
-        let Some(descriptor) = self.file.mappable() else { return Ok(None) };
-        if range.is_empty() || !self.file.allocate(range.clone())? {
+        if self.file.mappable(Direction::Write).is_none() || !self.file.allocate(range.clone())? {
             return Ok(None);
         }
-        let Some(segment) = segment_around(&mut self.segments, descriptor, &range) else { return Ok(None) };
+        // SAFETY: these bytes are mapped writable until `self` is next borrowed mutably. No Rust reference points
+        // into them.
+        Ok(self.populated(range, Direction::Write).map(|(start, len)| unsafe { RegionMut::from_raw(start, len) }))
+    }
+
+    /// The file's bytes in `range`, faulted in, or `None` if the caller must use plain reads.
+    pub(crate) fn contents(&mut self, range: Range<u64>) -> Option<Region<'_>> {
+        // SAFETY: these bytes are mapped until `self` is next borrowed mutably, and are only ever copied out as plain
+        // bytes through raw pointers, so another writer of the file changes only which values arrive.
+        self.populated(range, Direction::Read).map(|(start, len)| unsafe { Region::from_raw(start, len) })
+    }
+
+    fn populated(&mut self, range: Range<u64>, direction: Direction) -> Option<(*mut u8, usize)> {
+        let descriptor = self.file.mappable(direction).filter(|_| !range.is_empty())?;
+        let writable = self.file.mappable(Direction::Write).is_some();
+        let segment = segment_around(&mut self.segments, descriptor, writable, &range)?;
         let (skip_bytes, len_bytes) =
             ((range.start - segment.range.start) as usize, (range.end - range.start) as usize);
-        // The kernel gives no cause for a failure here; plain writes will either work or name it.
-        if populate(&segment.pages, skip_bytes, len_bytes).is_err() {
-            return Ok(None);
-        }
-        // SAFETY: the segment contains the range and is mapped writable until `self` is next borrowed mutably. No
-        // Rust reference points into it.
-        Ok(Some(unsafe { RegionMut::from_raw(segment.pages.as_mut_ptr().add(skip_bytes), len_bytes) }))
+        // The kernel gives no cause for a failure here; plain system calls will either work or name it.
+        populate(&segment.pages, direction, skip_bytes, len_bytes).ok()?;
+        Some((segment.pages.as_mut_ptr().wrapping_add(skip_bytes), len_bytes))
     }
 
     /// Unmaps everything. What was stored stays in the page cache.
@@ -70,6 +80,7 @@ impl Mapping {
 fn segment_around<'a>(
     segments: &'a mut VecDeque<Segment>,
     descriptor: BorrowedFd<'_>,
+    writable: bool,
     range: &Range<u64>,
 ) -> Option<&'a Segment> {
     if let Some(index) = segments.iter().position(|kept| kept.range.start <= range.start && range.end <= kept.range.end)
@@ -82,23 +93,29 @@ fn segment_around<'a>(
     while segments.iter().map(|kept| kept.pages.len() as u64).sum::<u64>() > room_bytes {
         segments.pop_front();
     }
-    let pages = MmapOptions::new().offset(range.start).len(len_bytes as usize).map_raw(&descriptor).ok()?;
+    let mut options = MmapOptions::new();
+    options.offset(range.start).len(len_bytes as usize);
+    let pages = if writable { options.map_raw(&descriptor) } else { options.map_raw_read_only(&descriptor) }.ok()?;
     segments.push_back(Segment { range, pages });
     segments.back()
 }
 
 #[cfg(target_os = "linux")]
-fn populate(pages: &MmapRaw, skip_bytes: usize, len_bytes: usize) -> io::Result<()> {
+fn populate(pages: &MmapRaw, direction: Direction, skip_bytes: usize, len_bytes: usize) -> io::Result<()> {
     // One page-table entry for 2 MiB makes populating a window again nearly free. A short window does not ask for it,
     // because all 2 MiB would be read, allocated and written back.
     if len_bytes as u64 >= LARGEST_FOLIO_BYTES / 8 {
         let _ = pages.advise(memmap2::Advice::HugePage);
     }
-    pages.advise_range(memmap2::Advice::PopulateWrite, skip_bytes, len_bytes)
+    let advice = match direction {
+        Direction::Write => memmap2::Advice::PopulateWrite,
+        Direction::Read => memmap2::Advice::PopulateRead,
+    };
+    pages.advise_range(advice, skip_bytes, len_bytes)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn populate(_pages: &MmapRaw, _skip_bytes: usize, _len_bytes: usize) -> io::Result<()> {
+fn populate(_pages: &MmapRaw, _direction: Direction, _skip_bytes: usize, _len_bytes: usize) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

@@ -7,7 +7,7 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Geometry, Queue};
+use super::{Direction, Geometry, Queue};
 
 /// How to open a file. The last three fields need `write`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -96,6 +96,11 @@ pub trait StorageFile: Send + Sync {
     /// Suggests that `range` be read ahead.
     fn will_need(&self, _range: Range<u64>) {}
 
+    /// Whether the byte at `offset` is known to be in the page cache.
+    fn is_cached(&self, _offset: u64) -> bool {
+        false
+    }
+
     /// Writes some of `bytes` through the page cache, and returns how many.
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
 
@@ -111,9 +116,9 @@ pub trait StorageFile: Send + Sync {
     /// A queue for up to `depth` transfers at once. [`ThreadQueue`](super::ThreadQueue) makes one from a function.
     fn queue(&self, depth: usize) -> io::Result<Box<dyn Queue>>;
 
-    /// A descriptor open for reading and writing, if storing into a shared mapping of it is as good as
-    /// [`write_at`](Self::write_at) and leaves other writers' bytes alone. On a network file system it does not.
-    fn mappable(&self) -> Option<BorrowedFd<'_>> {
+    /// A descriptor that can be mapped for `direction`, if using a shared mapping of it is as good as a system call
+    /// and leaves other writers' bytes alone. On a network file system it does not.
+    fn mappable(&self, _direction: Direction) -> Option<BorrowedFd<'_>> {
         None
     }
 }

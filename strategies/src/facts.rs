@@ -61,6 +61,8 @@ pub struct Stripes {
 pub struct Machine {
     /// The node of each rank, numbered densely from 0.
     pub nodes: Vec<usize>,
+    /// The cores of one node.
+    pub cores: usize,
     /// The file system is attached to this node, not reached over a network.
     pub local: bool,
     /// The file system's block size.

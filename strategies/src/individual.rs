@@ -2,8 +2,8 @@
 
 use crate::{Bid, Direction, Facts, Machine, PRIORITY, Parameter, Plan, Settings, Strategy, WINDOW_BYTES, Window};
 
-/// From this length on, a read of one piece costs little more than its copy.
-const LONG_PIECE_BYTES: u64 = 32 << 10;
+/// From this length on, a rank's windows hold little but its own bytes.
+const LONG_PIECE_BYTES: u64 = 4 * WINDOW_BYTES;
 /// Up to this total, the ranks read their own pieces sooner than they could exchange them.
 const SMALL_READ_BYTES: u64 = 256 << 10;
 

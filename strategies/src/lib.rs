@@ -18,7 +18,7 @@
 //!     disjoint: false,
 //!     block_bytes: None,
 //! };
-//! let machine = Machine { nodes: vec![0; 4], local: true, block_bytes: 4096, stripes: None };
+//! let machine = Machine { nodes: vec![0; 4], cores: 4, local: true, block_bytes: 4096, stripes: None };
 //! let (registry, settings) = (Registry::default(), Settings::default());
 //!
 //! let plan = registry.choose(Some("ylib"), &facts, &machine, &settings)?.plan(&facts, &machine, &settings);

@@ -61,7 +61,8 @@ impl Machine {
 
     fn useful_aggregators(&self) -> u64 {
         let cap = if self.local { LOCAL_AGGREGATORS_PER_NODE } else { REMOTE_AGGREGATORS_PER_NODE };
-        self.node_sizes().into_iter().map(|ranks| ranks.min(cap) as u64).sum()
+        // Aggregators that take turns on a core only push each other's buffers out of its cache.
+        self.node_sizes().into_iter().map(|ranks| ranks.min(cap).min(self.cores.max(1)) as u64).sum()
     }
 }
 

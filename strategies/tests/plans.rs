@@ -21,12 +21,18 @@ fn interleaved(range: std::ops::Range<u64>) -> Facts {
 }
 
 fn one_node(ranks: usize) -> Machine {
-    Machine { nodes: vec![0; ranks], local: true, block_bytes: 4096, stripes: None }
+    Machine { nodes: vec![0; ranks], cores: 64, local: true, block_bytes: 4096, stripes: None }
 }
 
 fn cluster(nodes: usize, ranks_per_node: usize, targets: u32) -> Machine {
     let nodes = (0..nodes * ranks_per_node).map(|rank| rank / ranks_per_node).collect();
-    Machine { nodes, local: false, block_bytes: 4096, stripes: Some(Stripes { bytes: 4 * MIB, count: targets }) }
+    Machine {
+        nodes,
+        cores: 64,
+        local: false,
+        block_bytes: 4096,
+        stripes: Some(Stripes { bytes: 4 * MIB, count: targets }),
+    }
 }
 
 fn settings(strategy: &dyn Strategy, values: &[(&str, u64)]) -> Settings {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use fcoll::storage::{Backend, LocalStorage, OpenMode, Storage, conformance};
+use fcoll::storage::{Backend, Direction, LocalStorage, OpenMode, Storage, conformance};
 use tempfile::tempdir;
 
 fn conforms(backend: Backend) {
@@ -47,7 +47,7 @@ fn an_adopted_file_keeps_its_access() {
     let (storage, path) = (LocalStorage::default(), directory.path().join("file"));
     let writer = storage.adopt(File::create(&path).unwrap()).unwrap();
     assert_eq!(writer.write_at(b"abc", 1).unwrap(), 3);
-    assert!(writer.mappable().is_none() && writer.read_at(&mut [0], 0).is_err());
+    assert!(writer.mappable(Direction::Write).is_none() && writer.read_at(&mut [0], 0).is_err());
     assert!(storage.adopt(File::open(&path).unwrap()).unwrap().write_at(b"x", 0).is_err());
 
     let error = storage.adopt(File::options().append(true).open(&path).unwrap()).err().unwrap();

@@ -19,6 +19,8 @@ pub struct Call {
     pub entries: Vec<(usize, Footprint)>,
     /// Entries that name a byte twice, which their ranks read alone.
     pub self_overlapping: usize,
+    /// The longest range of one rank.
+    pub widest_rank_bytes: u64,
 }
 
 impl Call {
@@ -37,7 +39,7 @@ impl Call {
             disjoint: true,
             block_bytes: declared.as_ref().map(|declared| declared.block_bytes),
         };
-        let (mut entries, mut self_overlapping) = (Vec::new(), 0);
+        let (mut entries, mut self_overlapping, mut widest_rank_bytes) = (Vec::new(), 0, 0);
         for (rank, part) in workload.parts().enumerate() {
             let (mut range, mut bytes) = (0..0, 0_u64);
             for access in part?.accesses(index)?.into_iter().filter(|access| !access.stream.is_empty()) {
@@ -54,13 +56,14 @@ impl Call {
             }
             ensure!(entries.len() <= MAX_ENTRIES, "the call has more than {MAX_ENTRIES} entries on all ranks together");
             facts.disjoint &= intersection(&facts.range, &range).is_empty();
+            widest_rank_bytes = widest_rank_bytes.max(range.end - range.start);
             facts.range = hull(facts.range, range);
             facts.bytes = facts.bytes.checked_add(bytes).context("the call moves more than 16 EiB")?;
             facts.active_ranks += usize::from(bytes > 0);
             facts.largest_rank_bytes = facts.largest_rank_bytes.max(bytes);
         }
         facts.range = hull(facts.range, declared.map_or(0..0, |declared| declared.range));
-        Ok(Self { index, facts, entries, self_overlapping })
+        Ok(Self { index, facts, entries, self_overlapping, widest_rank_bytes })
     }
 
     pub fn entries_of(&self, rank: usize) -> impl Iterator<Item = &Footprint> + Clone {

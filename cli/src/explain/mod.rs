@@ -14,7 +14,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::value_parser;
 use fcoll::ResolvedHints;
 use fcoll::storage::{Backend, LocalStorage};
-use fcoll::strategies::{Bid, Direction, Facts, Machine, Plan, Stripes, WINDOW_BYTES, Window};
+use fcoll::strategies::{Bid, Direction, Facts, Individual, Machine, Plan, Strategy, Stripes, WINDOW_BYTES, Window};
 use serde::Serialize;
 
 use crate::hint_flags::HintArgs;
@@ -114,7 +114,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         reason: bid.reason(),
         plan: (!matches!(bid, Bid::Unable(_))).then(|| load(&*strategy.plan(facts, &machine, settings))),
     });
-    let (strategy, why, plan) = choose(facts, &machine, &hints)?;
+    let (strategy, why, plan) = choose(&call, &machine, &hints)?;
     let explanation = Explanation {
         workload: workload.name().to_owned(),
         ranks: machine.ranks(),
@@ -142,15 +142,24 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 /// What the engine would do, and why.
 fn choose(
-    facts: &Facts,
+    call: &Call,
     machine: &Machine,
     hints: &ResolvedHints,
 ) -> Result<(&'static str, &'static str, Box<dyn Plan>)> {
-    let is_small = facts.bytes <= hints.small_call_bytes() && facts.span_bytes() <= WINDOW_BYTES;
-    let is_plain_write = facts.direction == Direction::Write && facts.block_bytes.is_none();
-    if is_small && is_plain_write && machine.ranks() > 1 && hints.strategy().is_none() {
-        let why = "the write is so small that it travels to rank 0 with the agreement, before any bid";
-        return Ok((SMALL_CALL, why, Box::new(OneWindow(facts.range.clone()))));
+    let Call { facts, widest_rank_bytes, .. } = call;
+    let (limit_bytes, ranks) = (hints.small_call_bytes(), machine.ranks() as u64);
+    if facts.block_bytes.is_none() && ranks > 1 && hints.strategy().is_none() {
+        match facts.direction {
+            Direction::Write if facts.bytes <= limit_bytes && facts.span_bytes() <= WINDOW_BYTES => {
+                let why = "the write is so small that it travels to rank 0 with the agreement, before any bid";
+                return Ok((SMALL_CALL, why, Box::new(OneWindow(facts.range.clone()))));
+            }
+            Direction::Read if facts.largest_rank_bytes <= limit_bytes / ranks && *widest_rank_bytes <= limit_bytes => {
+                let why = "the read is so small that every rank makes its own, before any bid";
+                return Ok((SMALL_CALL, why, Individual.plan(facts, machine, hints.settings())));
+            }
+            _ => {}
+        }
     }
     let strategy =
         hints.registry().choose(hints.strategy(), facts, machine, hints.settings()).map_err(|it| anyhow!(it))?;
@@ -189,15 +198,17 @@ impl MachineArgs {
         ensure!(node_count <= ranks, "--nodes {node_count} is more than the {ranks} ranks");
         ensure!(self.target_stripe > 0, "--target-stripe must be at least 1 byte");
         let nodes = (0..ranks).map(|rank| rank * node_count / ranks).collect();
+        // One node is this machine; a cluster has a core for every rank.
+        let cores = if node_count == 1 { std::thread::available_parallelism()?.get() } else { ranks };
         let Some(path) = &self.like else {
             let stripes = self.targets.map(|count| Stripes { bytes: self.target_stripe, count });
             let local = node_count == 1 && stripes.is_none();
-            return Ok(Machine { nodes, local, block_bytes: DEFAULT_BLOCK_BYTES, stripes });
+            return Ok(Machine { nodes, cores, local, block_bytes: DEFAULT_BLOCK_BYTES, stripes });
         };
         let opened = std::fs::File::open(path).and_then(|file| LocalStorage::new(Backend::Pwritev).adopt(file));
         let file = opened.with_context(|| format!("cannot inspect {}", path.display()))?;
         let geometry = file.geometry();
         let stripes = geometry.stripes.as_ref().map(|stripes| Stripes { bytes: stripes.bytes, count: stripes.count });
-        Ok(Machine { nodes, local: geometry.local, block_bytes: geometry.block_bytes, stripes })
+        Ok(Machine { nodes, cores, local: geometry.local, block_bytes: geometry.block_bytes, stripes })
     }
 }

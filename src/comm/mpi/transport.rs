@@ -127,9 +127,7 @@ impl MpiTransport {
         let pool = Pool::new(1);
         let link = Mutex::new(Some(Link::new(&permit, handle, rank, Arc::clone(&pool))));
         let shared = Arc::new(Shared { access, link, activity: AtomicU64::new(0), dropping_thread: OnceLock::new() });
-        // Not `available_parallelism`: launchers bind each rank to a core of its own, and it would say one.
-        // SAFETY: `sysconf` only returns a number.
-        let cores = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as usize;
+        let cores = crate::comm::machine_cores();
         let patience = Patience::new(nodes.iter().filter(|&&node| node == nodes[rank]).count(), cores);
         Ok(Self { shared, hook: None, pool, rank, nodes, allows_worker_threads, patience })
     }

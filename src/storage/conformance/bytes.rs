@@ -3,7 +3,7 @@
 use std::io;
 
 use super::{Check, Site, noise};
-use crate::storage::{Mapping, OpenMode, read_full_at, write_all_at};
+use crate::storage::{Direction, Mapping, OpenMode, read_full_at, write_all_at};
 
 pub(super) const CHECKS: &[Check] = &[
     ("geometry", geometry),
@@ -22,7 +22,10 @@ fn geometry(site: &Site<'_>) -> io::Result<()> {
     assert!(geometry.direct_alignment.is_none_or(|bytes| bytes >= 4096 && bytes.is_power_of_two()));
     assert!(geometry.direct_alignment.is_some() || !geometry.direct_by_default);
     assert!(geometry.stripes.is_none_or(|stripes| stripes.bytes > 0 && stripes.count > 0));
-    assert!(geometry.local || file.mappable().is_none(), "mappings on two machines would undo each other");
+    assert!(
+        geometry.local || file.mappable(Direction::Write).is_none(),
+        "mappings on two machines would undo each other"
+    );
     Ok(())
 }
 
@@ -31,8 +34,8 @@ fn writing_and_reading(site: &Site<'_>) -> io::Result<()> {
     write_all_at(&*file, b"XY", 2)?;
     write_all_at(&*file, b"z", 8)?;
     write_all_at(&*file, b"", 100)?;
-    file.start_writeback(0..100);
     file.will_need(0..100);
+    file.start_writeback(0..100);
     assert_eq!(site.contents("file")?, b"abXYef\0\0z", "other handles see a write before any sync");
 
     let mut bytes = *b"......";
@@ -107,6 +110,6 @@ fn mapping(site: &Site<'_>) -> io::Result<()> {
     }
     assert!(site.contents("file")?.starts_with(&expected), "mapping must change no byte");
     assert!(file.size()? <= 9001);
-    assert!(site.open("file", OpenMode::READ)?.mappable().is_none());
+    assert!(site.open("file", OpenMode::READ)?.mappable(Direction::Write).is_none());
     Ok(())
 }

@@ -18,7 +18,8 @@ pub(super) struct LocalFile {
     descriptors: Arc<Descriptors>,
     backend: Backend,
     geometry: Geometry,
-    mappable: bool,
+    /// The descriptor's access mode, if the file system maps safely.
+    mapping_mode: Option<OFlags>,
     /// The caller's own descriptor, kept open for the sake of any lock on it.
     _adopted: Option<File>,
 }
@@ -56,9 +57,9 @@ impl LocalFile {
             return Err(io::Error::new(ErrorKind::NotSeekable, "a pipe or socket has no offsets to write or read at"));
         }
         let (geometry, maps_safely) = system::examine(&file, &metadata)?;
-        let mappable = maps_safely && rustix::fs::fcntl_getfl(&file)? & OFlags::RWMODE == OFlags::RDWR;
+        let mapping_mode = maps_safely.then_some(rustix::fs::fcntl_getfl(&file)? & OFlags::RWMODE);
         let descriptors = Arc::new(Descriptors { buffered: file, direct: OnceLock::new() });
-        Ok(Self { descriptors, backend, geometry, mappable, _adopted: None })
+        Ok(Self { descriptors, backend, geometry, mapping_mode, _adopted: None })
     }
 
     pub(super) fn adopt(file: File, backend: Backend) -> io::Result<Self> {
@@ -138,6 +139,12 @@ impl StorageFile for LocalFile {
         }
     }
 
+    #[cfg(target_os = "linux")]
+    fn is_cached(&self, offset: u64) -> bool {
+        let flags = rustix::io::ReadWriteFlags::NOWAIT;
+        rustix::io::preadv2(self.file(), &mut [io::IoSliceMut::new(&mut [0])], offset, flags) == Ok(1)
+    }
+
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
         self.file().write_at(bytes, offset)
     }
@@ -171,7 +178,8 @@ impl StorageFile for LocalFile {
         }
     }
 
-    fn mappable(&self) -> Option<BorrowedFd<'_>> {
-        self.mappable.then(|| self.file().as_fd())
+    fn mappable(&self, direction: Direction) -> Option<BorrowedFd<'_>> {
+        let mode = self.mapping_mode?;
+        (mode == OFlags::RDWR || (mode == OFlags::RDONLY && direction == Direction::Read)).then(|| self.file().as_fd())
     }
 }
