@@ -1,4 +1,13 @@
 //! Collective parallel I/O: many ranks each hold scattered pieces of one file and write it together.
+//!
+//! | to | start at |
+//! |---|---|
+//! | start ranks as threads, processes or under MPI | [`run`], [`threads`], [`Communicator`] |
+//! | write and read a file together | [`File`], [`WriteBatch`] |
+//! | say where data lies in the file and in memory | [`Datatype`], [`Grid`], [`IndexMap`], [`Source`] |
+//! | save and restore a simulation | [`checkpoint`] |
+//! | write npy or HDF5 | [`formats`] |
+//! | tune, or plug in a planner or a back end | [`Hints`], [`strategies`], [`storage`] |
 
 mod error;
 pub use error::{Error, ErrorKind, Result};
@@ -34,38 +43,22 @@ pub mod formats;
 
 pub mod checkpoint;
 
+/// The Rust snippets of the manual run as doctests.
 #[cfg(doctest)]
-#[doc = include_str!("../docs/checkpoints.md")]
-struct CheckpointsPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/transports.md")]
-struct TransportsPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/hints.md")]
-struct HintsPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/buffers.md")]
-struct BuffersPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/formats.md")]
-struct FormatsPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/embedding.md")]
-struct EmbeddingPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/guide.md")]
-struct GuidePage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/datatypes.md")]
-struct DatatypesPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/storage.md")]
-struct StoragePage;
+mod manual {
+    macro_rules! pages {
+        ($($name:ident: $path:literal,)*) => { $(#[doc = include_str!($path)] mod $name {})* };
+    }
+    pages! {
+        readme: "../README.md",
+        buffers: "../docs/buffers.md",
+        checkpoints: "../docs/checkpoints.md",
+        datatypes: "../docs/datatypes.md",
+        embedding: "../docs/embedding.md",
+        formats: "../docs/formats.md",
+        guide: "../docs/guide.md",
+        hints: "../docs/hints.md",
+        storage: "../docs/storage.md",
+        transports: "../docs/transports.md",
+    }
+}
