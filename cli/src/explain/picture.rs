@@ -82,7 +82,8 @@ pub fn draw(explanation: &Explanation, call: &Call, plan: &dyn Plan) -> Result<S
 
     let (ranks, aggregators) = (explanation.ranks as u64, plan.aggregators().len() as u64);
     let mut strips = vec![by_rank("Owning rank", call, Groups::in_runs(ranks), range.clone())];
-    let pitch_bytes = len(range) / call.facts.pieces.max(1);
+    // Wide gaps would leave no room for the pieces.
+    let pitch_bytes = (len(range) / call.facts.pieces.max(1)).min(call.facts.mean_piece_bytes().saturating_mul(4));
     strips.extend(
         close_up(pitch_bytes).map(|range| by_rank("Owning rank, close up", call, Groups::in_turn(ranks), range)),
     );
