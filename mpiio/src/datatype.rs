@@ -148,7 +148,7 @@ impl<'a> Arguments<'a> {
     }
 
     fn lengths(&mut self, len: usize) -> Vec<u64> {
-        unsigned(self.counts(len), len)
+        unsigned(self.counts(len))
     }
 
     fn order(&mut self) -> Order {
@@ -156,8 +156,8 @@ impl<'a> Arguments<'a> {
     }
 }
 
-fn unsigned(numbers: Numbers, len: usize) -> Vec<u64> {
-    (0..len).map(|index| numbers.at(index) as u64).collect()
+fn unsigned(numbers: Numbers) -> Vec<u64> {
+    numbers.widened().iter().map(|&number| number as u64).collect()
 }
 
 /// Repeats the constructor call. The host has accepted these arguments, so no count is negative.
@@ -174,8 +174,21 @@ fn construct(combiner: Combiner, mut arguments: Arguments, parts: Vec<Datatype>)
         Combiner::Contiguous => old.contiguous(arguments.count()),
         Combiner::Vector => old.vector(arguments.count(), arguments.count(), arguments.counts(1).at(0)),
         Combiner::Hvector => old.hvector(arguments.count(), arguments.count(), arguments.addresses(1).at(0)),
-        Combiner::Indexed | Combiner::Hindexed | Combiner::IndexedBlock | Combiner::HindexedBlock => {
-            index_list(combiner, arguments, old)
+        Combiner::Indexed => {
+            let len = arguments.count() as usize;
+            index_list(old, arguments.counts(len), arguments.counts(len), old.extent())
+        }
+        Combiner::Hindexed => {
+            let len = arguments.count() as usize;
+            index_list(old, arguments.counts(len), arguments.addresses(len), 1)
+        }
+        Combiner::IndexedBlock => {
+            let len = arguments.count() as usize;
+            old.indexed_block(arguments.count(), &arguments.counts(len).widened())
+        }
+        Combiner::HindexedBlock => {
+            let len = arguments.count() as usize;
+            old.hindexed_block(arguments.count(), &arguments.addresses(len).widened())
         }
         Combiner::Subarray => {
             let dimensions = arguments.integers(1).at(0) as usize;
@@ -188,19 +201,18 @@ fn construct(combiner: Combiner, mut arguments: Arguments, parts: Vec<Datatype>)
     }
 }
 
-fn index_list(combiner: Combiner, mut arguments: Arguments, old: &Datatype) -> Result<Datatype> {
-    let len = arguments.count() as usize;
-    let lengths_differ = matches!(combiner, Combiner::Indexed | Combiner::Hindexed);
-    let lengths = arguments.counts(if lengths_differ { len } else { 1 });
-    let (displacements, unit_bytes) = match combiner {
-        Combiner::Indexed | Combiner::IndexedBlock => (arguments.counts(len), old.extent()),
-        _ => (arguments.addresses(len), 1),
-    };
+fn index_list(old: &Datatype, lengths: Numbers, displacements: Numbers, unit_bytes: i64) -> Result<Datatype> {
     // A product that saturates is refused as an overflow, unless its block is empty.
-    old.hindexed_from((0..len).map(move |index| {
-        let length = lengths.at(if lengths_differ { index } else { 0 });
-        (length as u64, displacements.at(index).saturating_mul(unit_bytes))
-    }))
+    let block = move |length: i64, displacement: i64| (length as u64, displacement.saturating_mul(unit_bytes));
+    let displacements = displacements.widened();
+    match lengths {
+        Numbers::Narrow(lengths) => {
+            old.hindexed_from(lengths.iter().zip(&*displacements).map(|(&length, &at)| block(length.into(), at)))
+        }
+        Numbers::Wide(lengths) => {
+            old.hindexed_from(lengths.iter().zip(&*displacements).map(|(&length, &at)| block(length, at)))
+        }
+    }
 }
 
 fn distributed_array(mut arguments: Arguments, old: &Datatype) -> Result<Datatype> {
@@ -218,5 +230,5 @@ fn distributed_array(mut arguments: Arguments, old: &Datatype) -> Result<Datatyp
         }
     };
     let distributions: Vec<_> = (0..dimensions).map(distribution).collect();
-    old.darray(rank, &whole, &distributions, &unsigned(grid, dimensions), arguments.order())
+    old.darray(rank, &whole, &distributions, &unsigned(grid), arguments.order())
 }

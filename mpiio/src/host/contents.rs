@@ -1,5 +1,6 @@
 //! The constructor call that made a host datatype, from its envelope and contents.
 
+use std::borrow::Cow;
 use std::ffi::c_int;
 
 use fcoll::Result;
@@ -99,7 +100,7 @@ pub struct Contents {
     types: Vec<MPI_Datatype>,
 }
 
-/// A list of arguments as the host gave it: widening millions of them would cost time and memory.
+/// A list of arguments in the width that the host gave it.
 #[derive(Clone, Copy)]
 pub enum Numbers<'a> {
     Narrow(&'a [c_int]),
@@ -110,9 +111,9 @@ impl Contents {
     /// The contents of a type that is not named.
     pub fn of(host: HostType) -> Result<Self> {
         let envelope = host.envelope()?;
-        let mut integers = vec![0; envelope.integers];
-        let mut addresses = vec![0; envelope.addresses];
-        let mut large_counts = vec![0; envelope.large_counts];
+        let mut integers = zeros(envelope.integers);
+        let mut addresses = zeros::<i64>(envelope.addresses);
+        let mut large_counts = zeros(envelope.large_counts);
         // SAFETY: a constant.
         let mut types = vec![unsafe { RSMPI_DATATYPE_NULL }; envelope.types];
         let _large_counts_at = large_counts.as_mut_ptr();
@@ -173,7 +174,26 @@ impl Drop for Contents {
     }
 }
 
-impl Numbers<'_> {
+/// A long list goes on huge pages: faulting in small ones takes longer than translating it.
+fn zeros<T: Clone + Default>(len: usize) -> Vec<T> {
+    let mut list = vec![T::default(); len];
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE_BYTES: usize = 2 << 20;
+        let start = list.as_mut_ptr().cast::<u8>();
+        let skipped_bytes = start.align_offset(HUGE_PAGE_BYTES);
+        let huge_pages = size_of_val(&*list).saturating_sub(skipped_bytes) / HUGE_PAGE_BYTES;
+        if huge_pages > 0 {
+            // SAFETY: the range lies inside the list, and this advice changes no contents.
+            unsafe {
+                libc::madvise(start.add(skipped_bytes).cast(), huge_pages * HUGE_PAGE_BYTES, libc::MADV_HUGEPAGE)
+            };
+        }
+    }
+    list
+}
+
+impl<'a> Numbers<'a> {
     /// Splits off the first `count`.
     pub fn take(&mut self, count: usize) -> Self {
         let (taken, rest) = match *self {
@@ -184,7 +204,17 @@ impl Numbers<'_> {
         taken
     }
 
-    #[inline]
+    pub fn widened(self) -> Cow<'a, [i64]> {
+        match self {
+            Self::Narrow(numbers) => {
+                let mut wide = zeros(numbers.len());
+                wide.iter_mut().zip(numbers).for_each(|(wide, &number)| *wide = number.into());
+                wide.into()
+            }
+            Self::Wide(numbers) => numbers.into(),
+        }
+    }
+
     pub fn at(self, index: usize) -> i64 {
         match self {
             Self::Narrow(numbers) => numbers[index].into(),

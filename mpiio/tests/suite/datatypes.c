@@ -20,23 +20,45 @@ static int between(int low, int high) {
 #define MAKE(constructor, narrow, wide) (constructor narrow)
 #endif
 
-/* Always a derived type, for the caller to free. */
-static MPI_Datatype random_type(int depth) {
+/* A derived type with the offset of each of its bytes. MPI_Pack is no oracle: Open MPI 5 gets some of these wrong. */
+typedef struct {
     MPI_Datatype type;
-    if (depth == 0) {
-        const MPI_Datatype named[] = {MPI_CHAR, MPI_SHORT, MPI_INT, MPI_LONG, MPI_DOUBLE, MPI_C_DOUBLE_COMPLEX, MPI_2INT,
-                                      MPI_FLOAT_INT, MPI_DOUBLE_INT, MPI_LONG_INT, MPI_SHORT_INT, MPI_INTEGER, MPI_WCHAR};
-        MPI_Type_dup(named[between(0, sizeof named / sizeof *named - 1)], &type);
-        return type;
-    }
-    int n = between(1, MOST), block = between(1, 3), step = between(-4, 6), order = between(0, 1) ? MPI_ORDER_C : MPI_ORDER_FORTRAN;
+    MPI_Aint extent, *offsets;
+    int size;
+} Mapped;
+
+static void append(Mapped *whole, const Mapped *part, MPI_Aint offset, int copies) {
+    whole->offsets = realloc(whole->offsets, (whole->size + copies * part->size + 1) * sizeof(MPI_Aint));
+    for (int i = 0; i < copies * part->size; i++)
+        whole->offsets[whole->size++] = offset + i / part->size * part->extent + part->offsets[i % part->size];
+}
+
+static void discard(Mapped *mapped) { MPI_Type_free(&mapped->type), free(mapped->offsets); }
+
+static Mapped random_leaf(void) {
+    const MPI_Datatype named[] = {MPI_CHAR, MPI_SHORT, MPI_INT, MPI_LONG, MPI_DOUBLE, MPI_C_DOUBLE_COMPLEX, MPI_2INT,
+                                  MPI_FLOAT_INT, MPI_DOUBLE_INT, MPI_LONG_INT, MPI_SHORT_INT, MPI_INTEGER, MPI_WCHAR};
+    MPI_Datatype chosen = named[between(0, sizeof named / sizeof *named - 1)];
+    Mapped leaf = {.offsets = malloc(16 * sizeof(MPI_Aint))};
+    MPI_Type_dup(chosen, &leaf.type);
+    MPI_Type_size(chosen, &leaf.size);
+    MPI_Type_get_extent(chosen, &(MPI_Aint){0}, &leaf.extent);
+    for (int i = 0; i < leaf.size; i++) leaf.offsets[i] = chosen == MPI_SHORT_INT && i >= 2 ? i + 2 : i;
+    return leaf;
+}
+
+static Mapped random_type(int depth) {
+    if (depth == 0) return random_leaf();
+    enum { CONTIGUOUS, VECTOR, HVECTOR, INDEXED, HINDEXED, BLOCKS, HBLOCKS, STRUCT, RESIZED, SUBARRAY, DARRAY };
+    int kind = between(CONTIGUOUS, DARRAY), n = between(1, MOST), block = between(1, 3), step = between(-4, 6);
     int lengths[MOST], places[MOST], whole[MOST], part[MOST], start[MOST], kinds[MOST], cycles[MOST], grid[MOST];
     MPI_Aint bytes[MOST];
     MPI_Count wide[6][MOST];
-    MPI_Datatype old[MOST];
-    if (step == -1) step = -2; /* Open MPI takes a stride of -1 byte for the extent. */
+    MPI_Datatype types[MOST];
+    Mapped old[MOST], new = {0};
     for (int i = 0; i < MOST; i++) {
         old[i] = random_type(between(0, depth - 1));
+        types[i] = old[i].type;
         wide[0][i] = lengths[i] = between(i == 0, 3);
         wide[1][i] = places[i] = between(-5, 10);
         wide[2][i] = bytes[i] = between(-40, 200);
@@ -48,60 +70,74 @@ static MPI_Datatype random_type(int depth) {
         grid[i] = kinds[i] == MPI_DISTRIBUTE_NONE ? 1 : 2;
     }
     (void)wide;
-    int cells = grid[0] * grid[1], cell = between(0, cells - 1), kind = between(0, 10);
-    MPI_Aint lower, extent;
-    MPI_Type_get_extent(*old, &lower, &extent);
-    /* The hosts' array constructors disagree on elements that do not start at their origin. */
-    if (kind >= 9 && (lower != 0 || extent <= 0)) kind = 0;
-    /* Open MPI 5 packs a struct of one resized member as if it had no gaps. */
-    if (kind == 7) n += n == 1, wide[0][1] = lengths[1] = block;
+    int cells = grid[0] * grid[1], cell = between(0, cells - 1), slow = between(0, 1), fast = !slow;
+    int order = slow ? MPI_ORDER_FORTRAN : MPI_ORDER_C;
+    MPI_Datatype one = *types, *made = &new.type;
+    MPI_Aint unit = old->extent;
     switch (kind) {
-    case 0: MAKE(MPI_Type_contiguous, (n, *old, &type), (n, *old, &type)); break;
-    case 1: MAKE(MPI_Type_vector, (n, block, step, *old, &type), (n, block, step, *old, &type)); break;
-    case 2: MAKE(MPI_Type_create_hvector, (n, block, 9 * step, *old, &type), (n, block, 9 * step, *old, &type)); break;
-    case 3: MAKE(MPI_Type_indexed, (n, lengths, places, *old, &type), (n, wide[0], wide[1], *old, &type)); break;
-    case 4: MAKE(MPI_Type_create_hindexed, (n, lengths, bytes, *old, &type), (n, wide[0], wide[2], *old, &type)); break;
-    case 5: MAKE(MPI_Type_create_indexed_block, (n, block, places, *old, &type), (n, block, wide[1], *old, &type)); break;
-    case 6: MAKE(MPI_Type_create_hindexed_block, (n, block, bytes, *old, &type), (n, block, wide[2], *old, &type)); break;
-    case 7: MAKE(MPI_Type_create_struct, (n, lengths, bytes, old, &type), (n, wide[0], wide[2], old, &type)); break;
-    case 8: MAKE(MPI_Type_create_resized, (*old, *places, 8 * n, &type), (*old, *places, 8 * n, &type)); break;
-    case 9:
-        MAKE(MPI_Type_create_subarray, (2, whole, part, start, order, *old, &type),
-             (2, wide[3], wide[4], wide[5], order, *old, &type));
+    case CONTIGUOUS: MAKE(MPI_Type_contiguous, (n, one, made), (n, one, made)); break;
+    case VECTOR: MAKE(MPI_Type_vector, (n, block, step, one, made), (n, block, step, one, made)); break;
+    case HVECTOR: MAKE(MPI_Type_create_hvector, (n, block, 9 * step, one, made), (n, block, 9 * step, one, made)); break;
+    case INDEXED: MAKE(MPI_Type_indexed, (n, lengths, places, one, made), (n, wide[0], wide[1], one, made)); break;
+    case HINDEXED: MAKE(MPI_Type_create_hindexed, (n, lengths, bytes, one, made), (n, wide[0], wide[2], one, made)); break;
+    case BLOCKS: MAKE(MPI_Type_create_indexed_block, (n, block, places, one, made), (n, block, wide[1], one, made)); break;
+    case HBLOCKS: MAKE(MPI_Type_create_hindexed_block, (n, block, bytes, one, made), (n, block, wide[2], one, made)); break;
+    case STRUCT: MAKE(MPI_Type_create_struct, (n, lengths, bytes, types, made), (n, wide[0], wide[2], types, made)); break;
+    case RESIZED: MAKE(MPI_Type_create_resized, (one, *places, 8 * n, made), (one, *places, 8 * n, made)); break;
+    case SUBARRAY:
+        MAKE(MPI_Type_create_subarray, (2, whole, part, start, order, one, made),
+             (2, wide[3], wide[4], wide[5], order, one, made));
         break;
-    default:
-        MAKE(MPI_Type_create_darray, (cells, cell, 2, whole, kinds, cycles, grid, order, *old, &type),
-             (cells, cell, 2, wide[3], kinds, cycles, grid, order, *old, &type));
+    case DARRAY:
+        MAKE(MPI_Type_create_darray, (cells, cell, 2, whole, kinds, cycles, grid, order, one, made),
+             (cells, cell, 2, wide[3], kinds, cycles, grid, order, one, made));
     }
-    for (int i = 0; i < MOST; i++) MPI_Type_free(&old[i]);
-    return type;
+    MPI_Type_get_extent(new.type, &(MPI_Aint){0}, &new.extent);
+
+    if (kind == RESIZED) append(&new, old, 0, 1);
+    for (int i = 0; kind < RESIZED && i < n; i++) {
+        MPI_Aint at[] = {i * unit, i * step * unit, i * step * 9, places[i] * unit, bytes[i], places[i] * unit, bytes[i], bytes[i]};
+        int copies[] = {1, block, block, lengths[i], lengths[i], block, block, lengths[i]};
+        append(&new, &old[kind == STRUCT ? i : 0], at[kind], copies[kind]);
+    }
+    for (int element = 0; kind > RESIZED && element < whole[0] * whole[1]; element++) {
+        int owned = 1;
+        for (int axis = 0; axis < 2; axis++) {
+            int index = axis == fast ? element % whole[fast] : element / whole[fast], run = cycles[axis];
+            if (run == MPI_DISTRIBUTE_DFLT_DARG) run = kinds[axis] == MPI_DISTRIBUTE_CYCLIC ? 1 : (whole[axis] + 1) / 2;
+            if (kind == SUBARRAY) owned &= index >= start[axis] && index < start[axis] + part[axis];
+            else owned &= index / run % grid[axis] == (axis ? cell % grid[1] : cell / grid[1]);
+        }
+        append(&new, old, element * unit, owned);
+    }
+    for (int i = 0; i < MOST; i++) discard(&old[i]);
+    return new;
 }
 
-TEST(datatypes, random_types_pack_as_the_host_does, 1) {
-    static unsigned char arena[ARENA], packed[ARENA], stored[ARENA];
+TEST(datatypes, random_types_follow_their_type_maps, 1) {
+    static unsigned char arena[ARENA], stored[ARENA], *origin = arena + ARENA / 2;
     for (int i = 0; i < ARENA; i++) arena[i] = between(0, 255);
     MPI_File file = open_file();
     int tried = 0;
     for (int round = 0; round < 1500; round++) {
         seed = round;
-        MPI_Datatype type = committed(random_type(between(1, 3)));
-        MPI_Aint lower, extent, true_lower, true_extent, extent_in_file;
-        int size;
-        MPI_Type_get_extent(type, &lower, &extent);
-        MPI_Type_get_true_extent(type, &true_lower, &true_extent);
-        MPI_Type_size(type, &size);
-        if (labs(true_lower) + true_extent + labs(extent) < ARENA / 2 && size < ARENA / 2) {
+        Mapped one = random_type(between(1, 3)), two = {0};
+        append(&two, &one, 0, 2);
+        int fits = two.size < ARENA;
+        for (int i = 0; i < two.size; i++) fits &= labs(two.offsets[i]) < ARENA / 2;
+        if (fits) {
             MPI_Status status;
-            MPI_Pack(arena + ARENA / 2, 2, type, packed, ARENA, &(int){0}, comm);
-            OK(MPI_File_write_at_all(file, 0, arena + ARENA / 2, 2, type, &status));
-            EQUAL(count_in(&status, type), size ? 2 : 0);
-            OK(MPI_File_read_at(file, 0, stored, 2 * size, MPI_BYTE, MPI_STATUS_IGNORE));
-            if (memcmp(stored, packed, 2 * size)) fail(__FILE__, __LINE__, "seed %d packs differently", round);
-            OK(MPI_File_get_type_extent(file, type, &extent_in_file));
-            EQUAL(extent_in_file, extent);
+            MPI_Aint extent;
+            OK(MPI_File_write_at_all(file, 0, origin, 2, committed(one.type), &status));
+            EQUAL(count_in(&status, one.type), 2);
+            OK(MPI_File_read_at(file, 0, stored, two.size, MPI_BYTE, MPI_STATUS_IGNORE));
+            for (int i = 0; i < two.size; i++)
+                if (stored[i] != origin[two.offsets[i]]) fail(__FILE__, __LINE__, "seed %d: byte %d differs", round, i);
+            OK(MPI_File_get_type_extent(file, one.type, &extent));
+            EQUAL(extent, one.extent);
             tried++;
         }
-        MPI_Type_free(&type);
+        discard(&one), free(two.offsets);
     }
     CHECK(tried > 1400);
     OK(MPI_File_close(&file));
