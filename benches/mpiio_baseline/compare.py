@@ -12,6 +12,7 @@ import argparse
 import fnmatch
 import importlib.util
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -143,6 +144,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up as after Ctrl-C
     try:
         sys.exit(main())
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
