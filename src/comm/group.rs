@@ -58,9 +58,7 @@ impl Group {
 
     /// This rank's children, ascending. Each one's subtree is the run of ranks up to the next, so order is kept.
     pub fn children(&self) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator + use<> {
-        let rank = self.rank;
-        let count = rank.trailing_zeros().min((self.size - rank).next_power_of_two().trailing_zeros());
-        (0..count).map(move |level| rank + (1 << level))
+        children_of(self.rank, self.size)
     }
 
     /// Whether this rank and `other` tell each other of leaving without being asked.
@@ -78,6 +76,11 @@ impl Group {
     }
 }
 
-fn parent_of(rank: usize) -> Option<usize> {
+pub(super) fn children_of(rank: usize, size: usize) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator {
+    let count = rank.trailing_zeros().min((size - rank).next_power_of_two().trailing_zeros());
+    (0..count).map(move |level| rank + (1 << level))
+}
+
+pub(super) fn parent_of(rank: usize) -> Option<usize> {
     rank.checked_sub(1).map(|below| rank & below)
 }

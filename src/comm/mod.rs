@@ -18,6 +18,7 @@ mod grid;
 mod group;
 mod inbox;
 mod label;
+mod lanes;
 #[cfg(feature = "mpi")]
 pub mod mpi;
 mod patience;

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
-/// About two microseconds: long enough for a peer on another core to answer.
-const SPINS: u32 = 100;
+/// About ten microseconds: long enough for a peer on another core to make a small write and answer.
+const SPINS: u32 = 400;
 /// A sleep and its wake-up cost tens of microseconds, and a peer needs a few hundred to pack a window.
 const AWAKE: Duration = Duration::from_micros(300);
 /// Where ranks share cores, each yield lets the others run; if a few have not helped, the wait is a long one.

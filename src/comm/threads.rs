@@ -1,11 +1,12 @@
 //! Ranks as threads of one process.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 use std::{mem, panic, thread};
 
 use super::ending::Ending;
+use super::lanes::{AFTER_ALL, Lanes, Position};
 use super::patience::{self, Deadline, Patience};
 use super::pool::Pool;
 use super::{Arrival, Body, Buffer, Communicator, MAX_RANKS, Tag, Transport, check_rank, lock};
@@ -76,20 +77,22 @@ pub fn transports(ranks: usize) -> Vec<ThreadTransport> {
     let mailboxes: Arc<[Mailbox]> = (0..ranks).map(|_| Mailbox::default()).collect();
     // Ranks that take turns on a core also take turns with the same few warm buffers.
     let pools: Vec<_> = (0..ranks.min(cores)).map(|_| Pool::new(ranks.div_ceil(cores))).collect();
-    let transport = |rank| ThreadTransport {
+    let transport = |(rank, lanes)| ThreadTransport {
         rank,
+        lanes,
         mailboxes: Arc::clone(&mailboxes),
         pool: Arc::clone(&pools[rank % pools.len()]),
         polled_activity: AtomicU64::new(0),
         patience: Patience::new(ranks, cores),
     };
-    (0..ranks).map(transport).collect()
+    Lanes::on_heap(ranks).enumerate().map(transport).collect()
 }
 
-/// The transport between threads. Buffers change hands without being copied.
+/// The transport between threads. Large buffers change hands without being copied.
 #[repr(align(128))]
 pub struct ThreadTransport {
     rank: usize,
+    lanes: Lanes,
     mailboxes: Arc<[Mailbox]>,
     pool: Arc<Pool>,
     polled_activity: AtomicU64,
@@ -102,25 +105,31 @@ pub struct ThreadTransport {
 struct Mailbox {
     /// Changes only while `contents` is locked.
     activity: AtomicU64,
+    /// Whether its rank sleeps or has closed, and so is not watching its lanes. Likewise.
+    is_away: AtomicBool,
     contents: Mutex<Contents>,
     filled: Condvar,
 }
 
 #[derive(Default)]
 struct Contents {
-    arrivals: Vec<Arrival>,
+    arrivals: Vec<(Arrival, Position)>,
     sleepers: u32,
     closed: bool,
 }
 
 impl Mailbox {
-    /// False if the mailbox is closed.
-    fn deliver(&self, arrival: Arrival) -> bool {
+    fn activity(&self) -> u64 {
+        self.activity.load(Ordering::Acquire)
+    }
+
+    /// Wakes the mailbox's rank, with or without an arrival. False if it has closed.
+    fn deliver(&self, arrival: Option<(Arrival, Position)>) -> bool {
         let mut contents = lock(&self.contents);
         if contents.closed {
             return false;
         }
-        contents.arrivals.push(arrival);
+        contents.arrivals.extend(arrival);
         let has_sleepers = contents.sleepers > 0;
         self.activity.store(self.activity.load(Ordering::Relaxed) + 1, Ordering::Release);
         drop(contents);
@@ -156,36 +165,49 @@ impl Transport for ThreadTransport {
 
     fn send(&self, to: usize, tag: Tag, buffer: Buffer) -> Result<()> {
         check_rank(to, self.size())?;
-        if !self.mailboxes[to].deliver(Arrival::Message { from: self.rank, tag, body: Body::Here(buffer) }) {
-            self.mailbox().deliver(Arrival::Closed(to));
+        let mailbox = &self.mailboxes[to];
+        let is_open = match self.lanes.try_send(to, tag, &buffer) {
+            Ok(()) => !mailbox.is_away.load(Ordering::Acquire) || mailbox.deliver(None),
+            Err(position) => {
+                mailbox.deliver(Some((Arrival::Message { from: self.rank, tag, body: Body::Here(buffer) }, position)))
+            }
+        };
+        if !is_open {
+            self.mailbox().deliver(Some((Arrival::Closed(to), AFTER_ALL)));
         }
         Ok(())
     }
 
     fn poll(&self, arrivals: &mut Vec<Arrival>) -> Result<()> {
-        if self.activity() != self.polled_activity.load(Ordering::Relaxed) {
-            let mut contents = lock(&self.mailbox().contents);
-            arrivals.append(&mut contents.arrivals);
-            self.polled_activity.store(self.activity(), Ordering::Relaxed);
-        }
+        self.lanes.poll(arrivals, |pass_on| {
+            let mailbox = self.mailbox();
+            if mailbox.activity() != self.polled_activity.load(Ordering::Relaxed) {
+                let mut contents = lock(&mailbox.contents);
+                contents.arrivals.drain(..).for_each(|(arrival, position)| pass_on(arrival, position));
+                self.polled_activity.store(mailbox.activity(), Ordering::Relaxed);
+            }
+        });
         Ok(())
     }
 
     fn activity(&self) -> u64 {
-        self.mailbox().activity.load(Ordering::Acquire)
+        self.mailbox().activity() + self.lanes.activity()
     }
 
     fn wait(&self, seen_activity: u64, timeout: Option<Duration>) {
         let deadline = Deadline::after(timeout);
-        let is_ready = || self.activity() != seen_activity;
-        if self.patience.stay_awake(deadline, is_ready) || deadline.has_passed() {
+        if self.patience.stay_awake(deadline, || self.activity() != seen_activity) || deadline.has_passed() {
             return;
         }
         let mailbox = self.mailbox();
         let mut contents = lock(&mailbox.contents);
         contents.sleepers += 1;
-        let woken = mailbox.filled.wait_timeout_while(contents, deadline.remaining(), |_| !is_ready());
-        woken.unwrap_or_else(PoisonError::into_inner).0.sleepers -= 1;
+        mailbox.is_away.store(true, Ordering::Release);
+        let is_quiet = |_: &mut Contents| mailbox.activity() + self.lanes.settled_activity() == seen_activity;
+        let woken = mailbox.filled.wait_timeout_while(contents, deadline.remaining(), is_quiet);
+        let (mut contents, _) = woken.unwrap_or_else(PoisonError::into_inner);
+        contents.sleepers -= 1;
+        mailbox.is_away.store(contents.sleepers > 0, Ordering::Release);
     }
 }
 
@@ -194,12 +216,15 @@ impl Drop for ThreadTransport {
         let unread = {
             let mut contents = lock(&self.mailbox().contents);
             contents.closed = true;
+            self.mailbox().is_away.store(true, Ordering::Release);
             mem::take(&mut contents.arrivals)
         };
-        for arrival in unread {
-            if let Arrival::Message { from, .. } = arrival {
-                self.mailboxes[from].deliver(Arrival::Closed(self.rank));
-            }
+        let senders = unread.into_iter().filter_map(|(arrival, _)| match arrival {
+            Arrival::Message { from, .. } => Some(from),
+            _ => None,
+        });
+        for sender in senders.chain(self.lanes.unread()) {
+            self.mailboxes[sender].deliver(Some((Arrival::Closed(self.rank), AFTER_ALL)));
         }
     }
 }

@@ -136,7 +136,7 @@ fn a_rank_that_is_slow_is_not_taken_for_dead() {
 
 #[test]
 fn a_message_may_be_longer_than_the_first_mapping() {
-    on_processes(2, |comm| (0..2).try_for_each(|_| pass_long_message(&comm, 65 << 20)));
+    on_processes(2, |comm| (0..2).try_for_each(|_| pass_long_message(&comm, 129 << 20)));
 }
 
 #[test]

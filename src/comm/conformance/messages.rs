@@ -18,7 +18,7 @@ pub fn nodes(comm: &Communicator) -> Result<()> {
 pub fn lengths(comm: &Communicator) -> Result<()> {
     let (previous, next) = ring(comm);
     let prompt = Body::PROMPT_BYTES;
-    for len_bytes in [0, 1, 192, 193, 4095, 4096, 8128, 8129, prompt, prompt + 1, 512 << 10, (3 << 20) + 1, 5] {
+    for len_bytes in [0, 1, 4095, 4096, 8296, 8297, 40, 41, prompt, prompt + 1, 512 << 10, (3 << 20) + 1, 5] {
         send_pattern(comm, next, 0, comm.rank(), len_bytes)?;
         send_pattern(comm, comm.rank(), 1, 99, len_bytes)?;
         expect_pattern(&comm.receive(Some(previous), 0)?, previous, len_bytes)?;
@@ -50,6 +50,26 @@ pub fn order_and_selection(comm: &Communicator) -> Result<()> {
         }
     }
     expect("whether a message is left over", comm.try_receive(None, 7)?.is_some(), false)
+}
+
+/// Short and long messages, which may take different ways, are read while more are being sent.
+pub fn stream(comm: &Communicator) -> Result<()> {
+    const MESSAGES: u64 = 3000;
+    for index in 0..MESSAGES {
+        let len_bytes = if index % 7 == 3 || index % 11 == 0 { 9000 } else { 8 };
+        match comm.rank() {
+            0 if comm.size() > 1 => {
+                expect("a message's number", &comm.receive(Some(1), 0)?[..8], &index.to_le_bytes())?
+            }
+            1 => {
+                let mut bytes = vec![0; len_bytes];
+                bytes[..8].copy_from_slice(&index.to_le_bytes());
+                comm.send(0, 0, bytes.into())?;
+            }
+            _ => break,
+        }
+    }
+    Ok(())
 }
 
 pub fn buffers(comm: &Communicator) -> Result<()> {

@@ -11,10 +11,11 @@ use crate::{Error, ErrorKind, Result};
 
 type Check = fn(&Communicator) -> Result<()>;
 
-const CHECKS: [(&str, Check); 18] = [
+const CHECKS: [(&str, Check); 19] = [
     ("nodes", messages::nodes),
     ("lengths", messages::lengths),
     ("order and selection", messages::order_and_selection),
+    ("order in a stream", messages::stream),
     ("foreign and shortened buffers", messages::buffers),
     ("waiting", messages::waiting),
     ("separate contexts", messages::separate_contexts),

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::segment::Segment;
 use super::system::{self, Listener};
 use super::{check_size, name_ranks};
+use crate::comm::lanes::Lanes;
 use crate::comm::patience::Deadline;
 use crate::comm::{Value, check_rank, wire};
 use crate::{Error, ErrorKind, Result};
@@ -26,6 +27,9 @@ const MAX_NOTE_BYTES: usize = 64 << 10;
 const RETRY_INTERVAL: Duration = Duration::from_millis(2);
 /// The layout of the segment may differ between versions.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The shared segment, and one rank's lanes in it.
+pub(super) type Place = (Arc<Segment>, Lanes);
 
 #[derive(Serialize, Deserialize)]
 enum Request {
@@ -61,8 +65,8 @@ pub(super) fn cancel(name: &str, error: &Error) {
     let _ = system::connect(name).and_then(|stream| write_note(&stream, &Request::Cancel(error.clone())));
 }
 
-/// Returns the shared segment once every rank has claimed its place in it.
-pub(super) fn meet(rank: usize, size: usize, name: &str, deadline: Deadline) -> Result<Arc<Segment>> {
+/// Returns once every rank has claimed its place.
+pub(super) fn meet(rank: usize, size: usize, name: &str, deadline: Deadline) -> Result<Place> {
     check_size(size)?;
     check_rank(rank, size)?;
     if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
@@ -101,33 +105,33 @@ fn ended_early(rank: usize) -> Error {
     Error::new(ErrorKind::PeerFailed, "its process ended or gave up before all ranks had joined").on_rank(rank)
 }
 
-fn claim(segment: io::Result<Arc<Segment>>, rank: usize) -> Result<Arc<Segment>> {
-    let claimed = segment.and_then(|segment| system::claim_rank(&segment.file, rank).map(|()| segment));
+fn claim(segment: io::Result<Arc<Segment>>, rank: usize) -> Result<Place> {
+    let claimed = segment.and_then(|segment| segment.claim(rank).map(|lanes| (segment, lanes)));
     claimed.map_err(|error| Error::io("set up shared memory", &error).on_rank(rank))
 }
 
-fn visit(stream: &UnixStream, host_rank: usize, rank: usize, size: usize, deadline: Deadline) -> Result<Arc<Segment>> {
-    let segment = claim(system::receive_file(stream).and_then(|file| Segment::open(file, size)), rank);
-    let verdict = write_note(stream, &segment.as_ref().map(drop))
+fn visit(stream: &UnixStream, host_rank: usize, rank: usize, size: usize, deadline: Deadline) -> Result<Place> {
+    let place = claim(system::receive_file(stream).and_then(|file| Segment::open(file, size)), rank);
+    let verdict = write_note(stream, &place.as_ref().map(drop))
         .and_then(|()| limit_reads(stream, deadline))
         .and_then(|()| read_note::<Result<()>>(stream));
     match verdict {
-        Ok(verdict) => verdict.and(segment),
+        Ok(verdict) => verdict.and(place),
         Err(_) if deadline.has_passed() => Err(Error::new(ErrorKind::PeerFailed, "not all ranks joined in time")),
         Err(_) => Err(ended_early(host_rank)),
     }
 }
 
-fn host(listener: Listener, me: Introduction, deadline: Deadline) -> Result<Arc<Segment>> {
-    let segment = claim(Segment::create(me.size), me.rank)?;
+fn host(listener: Listener, me: Introduction, deadline: Deadline) -> Result<Place> {
+    let place = claim(Segment::create(me.size), me.rank)?;
     let mut meeting = Meeting { host: me, guests: Vec::new() };
-    let verdict = meeting.gather(&listener, &segment, deadline);
+    let verdict = meeting.gather(&listener, &place.0, deadline);
     drop(listener);
     for (_, stream) in &meeting.guests {
         // A guest that has died since it claimed its place is noticed like any later death.
         let _ = write_note(stream, &verdict);
     }
-    verdict.map(|()| segment)
+    verdict.map(|()| place)
 }
 
 struct Meeting {

@@ -1,6 +1,7 @@
 //! The memory that a job's processes share, and the blocks that carry messages through it.
 //!
-//! The segment starts with a [`Header`] and one [`Slot`] for each rank; blocks follow. Nothing in it is a lock, so a
+//! The segment starts with a [`Header`] and one [`Slot`] for each rank; the lanes and then the blocks follow.
+//! Nothing in it is a lock, so a
 //! process that dies at any moment blocks nobody.
 //!
 //! Every block is at all times either in one [`Stack`] or owned by one [`Block`] value in one process. A push releases
@@ -19,9 +20,10 @@ use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
 use super::{MAX_PROCESSES, system};
 use crate::comm::Tag;
+use crate::comm::lanes::{Lanes, MAX_RANKS_WITH_LANES, Position};
 
 /// The segment is mapped on demand in extents, each as long as all before it, so address space follows use.
-const FIRST_EXTENT_BYTES: u64 = 64 << 20;
+const FIRST_EXTENT_BYTES: u64 = 128 << 20;
 const EXTENTS: usize = 20;
 /// Blocks start on this boundary, so that no two share a pair of cache lines.
 const BLOCK_ALIGNMENT_BYTES: u64 = 128;
@@ -29,10 +31,11 @@ pub(super) const PAGE_BYTES: usize = 4096;
 pub(super) const BLOCK_HEADER_BYTES: usize = size_of::<BlockHeader>();
 
 const _: () = assert!(control_bytes(MAX_PROCESSES) <= FIRST_EXTENT_BYTES);
+const _: () = assert!(control_bytes(MAX_RANKS_WITH_LANES) <= FIRST_EXTENT_BYTES);
 
 #[repr(C, align(128))]
 pub(super) struct Header {
-    /// How much lies between the slots and the end of the last block.
+    /// How much lies between the lanes and the end of the last block.
     allocated_bytes: AtomicU64,
     /// How many slots are marked as dead.
     pub dead_ranks: AtomicU32,
@@ -47,6 +50,7 @@ pub(super) struct Slot {
     pub returned: Stack,
     /// Nonzero once the rank has been found dead.
     pub is_dead: AtomicU32,
+    is_claimed: AtomicU32,
 }
 
 #[repr(C, align(128))]
@@ -65,10 +69,11 @@ const CLOSED: u64 = u64::MAX;
 
 /// What a block carries besides its bytes.
 #[derive(Clone, Copy, Default)]
-#[repr(C)]
+#[repr(C, packed(8))]
 pub(super) struct Envelope {
     pub tag: Tag,
     pub len_bytes: u64,
+    pub position: Position,
     pub source: u32,
     /// Nonzero if this is no message but the news that `source` has closed.
     pub is_closing: u32,
@@ -84,7 +89,7 @@ struct BlockHeader {
 }
 
 const fn control_bytes(ranks: usize) -> u64 {
-    (size_of::<Header>() + ranks * size_of::<Slot>()) as u64
+    (size_of::<Header>() + ranks * size_of::<Slot>() + Lanes::memory_bytes(ranks)) as u64
 }
 
 /// The extent that holds `offset`: its index, start and end.
@@ -141,6 +146,19 @@ impl Segment {
     pub fn slots(&self) -> &[Slot] {
         // SAFETY: as for the header, which they follow with the same alignment.
         unsafe { slice::from_raw_parts(self.control().add(size_of::<Header>()).cast(), self.ranks) }
+    }
+
+    /// Marks `rank` as alive, and returns its lanes.
+    ///
+    /// # Panics
+    /// If there is no such rank, or it was claimed before.
+    pub fn claim(self: &Arc<Self>, rank: usize) -> io::Result<Lanes> {
+        assert_eq!(self.slots()[rank].is_claimed.swap(1, Ordering::Relaxed), 0);
+        system::claim_rank(&self.file, rank)?;
+        let memory = self.control().wrapping_add(size_of::<Header>() + size_of_val(self.slots()));
+        let memory = NonNull::new(memory.cast_mut()).expect("mappings are not null");
+        // SAFETY: `control_bytes` sets this memory aside; it follows the slots, so is aligned; a new file is zeros.
+        Ok(unsafe { Lanes::new(memory, self.clone(), rank, self.ranks) })
     }
 
     /// Cuts a new block of `block_bytes` off the end.

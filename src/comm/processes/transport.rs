@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::allocator::{Allocator, Loan};
 use super::segment::{Block, Envelope, Mailbox, Segment};
 use super::{rendezvous, system};
+use crate::comm::lanes::{AFTER_ALL, Lanes};
 use crate::comm::patience::{self, Deadline, Patience};
 use crate::comm::pool::check_length;
 use crate::comm::{Arrival, Body, Buffer, Tag, Transport, check_rank, lock};
@@ -16,12 +17,13 @@ use crate::{Error, Result};
 /// How often a rank makes sure that somebody is looking for dead ranks.
 const SEARCH_INTERVAL: Duration = Duration::from_millis(250);
 /// Reading the clock costs as much as an empty poll, so only one in this many does.
-const POLLS_PER_CLOCK_READING: u32 = 4;
+const POLLS_PER_CLOCK_READING: u32 = 8;
 
 /// The transport between processes. Lent buffers lie in shared memory, and change hands without being copied.
 pub struct ProcessTransport {
     rank: usize,
     segment: Arc<Segment>,
+    lanes: Lanes,
     allocator: Arc<Allocator>,
     patience: Patience,
     vigil: Mutex<Vigil>,
@@ -47,12 +49,13 @@ impl ProcessTransport {
     /// Joins the `size` processes of this user on this machine that give the same `name`, of at most 80 bytes. Returns
     /// once all have joined, or fails after `timeout`. Each rank must be a process of its own.
     pub fn join(rank: usize, size: usize, name: &str, timeout: Option<Duration>) -> Result<Self> {
-        let segment =
+        let (segment, lanes) =
             rendezvous::meet(rank, size, name, Deadline::after(timeout)).map_err(|error| error.on_rank(rank))?;
         Ok(Self {
             rank,
             allocator: Allocator::new(Arc::clone(&segment), rank),
             segment,
+            lanes,
             patience: Patience::new(size, patience::cores()),
             vigil: Mutex::new(Vigil {
                 due: Deadline::after(Some(SEARCH_INTERVAL)),
@@ -81,9 +84,9 @@ impl ProcessTransport {
         Ok(())
     }
 
-    /// Reuses an undeliverable block to tell its sender that `closed` has closed.
+    /// Uses a spare block to tell `sender` that `closed` has closed.
     fn bounce(&self, sender: usize, block: Block, closed: usize) {
-        let envelope = Envelope { source: closed as u32, is_closing: 1, ..Envelope::default() };
+        let envelope = Envelope { source: closed as u32, is_closing: 1, position: AFTER_ALL, ..Envelope::default() };
         if let Err(block) = self.deliver(sender, block, envelope) {
             self.allocator.free(block);
         }
@@ -144,6 +147,15 @@ impl Transport for ProcessTransport {
 
     fn send(&self, to: usize, tag: Tag, buffer: Buffer) -> Result<()> {
         check_rank(to, self.size())?;
+        let Err(position) = self.lanes.try_send(to, tag, &buffer) else {
+            let mailbox = self.mailbox(to);
+            if mailbox.messages.is_closed() {
+                self.bounce(self.rank, self.allocate(0)?, to);
+            } else if mailbox.sleepers.load(SeqCst) > 0 {
+                ring(mailbox);
+            }
+            return Ok(());
+        };
         let (block, len_bytes) = match buffer.reclaim(|loan: &Loan| loan.is_in(&self.segment)) {
             Ok((loan, len_bytes)) => (loan.into_block(), len_bytes),
             Err(private) => {
@@ -153,7 +165,7 @@ impl Transport for ProcessTransport {
                 (block, bytes.len())
             }
         };
-        let envelope = Envelope { tag, len_bytes: len_bytes as u64, source: self.rank as u32, is_closing: 0 };
+        let envelope = Envelope { tag, len_bytes: len_bytes as u64, position, source: self.rank as u32, is_closing: 0 };
         if let Err(block) = self.deliver(to, block, envelope) {
             self.bounce(self.rank, block, to);
         }
@@ -167,18 +179,20 @@ impl Transport for ProcessTransport {
             true => self.dead_ranks().filter(|&rank| vigil.reported_dead.insert(rank)).collect(),
             false => Vec::new(),
         };
-        let first = arrivals.len();
-        for block in self.segment.take(&self.mailbox(self.rank).messages) {
-            let block = block.map_err(|error| Error::io("map shared memory", &error))?;
-            let Envelope { tag, len_bytes, source, is_closing } = block.envelope();
-            let loan = Loan::new(&self.allocator, block, len_bytes as usize);
-            arrivals.push(match is_closing {
-                0 => Arrival::Message { from: source as usize, tag, body: Body::Here(Buffer::lent(loan)) },
-                _ => Arrival::Closed(source as usize),
-            });
-        }
-        arrivals[first..].reverse();
-        arrivals.extend(newly_dead.into_iter().map(Arrival::Died));
+        self.lanes.poll(arrivals, |pass_on| {
+            let newest_first = self.segment.take(&self.mailbox(self.rank).messages).collect::<Result<Vec<_>, _>>();
+            for block in newest_first.map_err(|error| Error::io("map shared memory", &error))?.into_iter().rev() {
+                let Envelope { tag, len_bytes, position, source, is_closing } = block.envelope();
+                let loan = Loan::new(&self.allocator, block, len_bytes as usize);
+                let arrival = match is_closing {
+                    0 => Arrival::Message { from: source as usize, tag, body: Body::Here(Buffer::lent(loan)) },
+                    _ => Arrival::Closed(source as usize),
+                };
+                pass_on(arrival, position);
+            }
+            newly_dead.into_iter().for_each(|rank| pass_on(Arrival::Died(rank), AFTER_ALL));
+            Ok::<_, Error>(())
+        })?;
         vigil.polls = vigil.polls.wrapping_add(1);
         if vigil.polls.is_multiple_of(POLLS_PER_CLOCK_READING) {
             self.keep_vigil(&mut vigil);
@@ -187,7 +201,7 @@ impl Transport for ProcessTransport {
     }
 
     fn activity(&self) -> u64 {
-        self.mailbox(self.rank).activity.load(SeqCst).into()
+        u64::from(self.mailbox(self.rank).activity.load(SeqCst)) + self.lanes.activity()
     }
 
     fn wait(&self, seen_activity: u64, timeout: Option<Duration>) {
@@ -198,7 +212,10 @@ impl Transport for ProcessTransport {
         }
         while !is_ready() && !deadline.has_passed() {
             mailbox.sleepers.fetch_add(1, SeqCst);
-            system::sleep_while(&mailbox.activity, seen_activity as u32, deadline.remaining().min(SEARCH_INTERVAL));
+            let rings = mailbox.activity.load(SeqCst);
+            if u64::from(rings) + self.lanes.settled_activity() == seen_activity {
+                system::sleep_while(&mailbox.activity, rings, deadline.remaining().min(SEARCH_INTERVAL));
+            }
             mailbox.sleepers.fetch_sub(1, SeqCst);
             let mut vigil = lock(&self.vigil);
             self.keep_vigil(&mut vigil);
@@ -217,6 +234,9 @@ impl Drop for ProcessTransport {
                 Envelope { source, is_closing: 0, .. } => self.bounce(source as usize, block, self.rank),
                 _ => self.allocator.free(block),
             }
+        }
+        for sender in self.lanes.unread() {
+            self.allocate(0).into_iter().for_each(|block| self.bounce(sender, block, self.rank));
         }
     }
 }
