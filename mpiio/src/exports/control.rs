@@ -8,7 +8,7 @@ use mpi_sys::{MPI_Aint, MPI_Comm, MPI_Datatype, MPI_File, MPI_Group, MPI_Info, M
 
 use super::{Out, guarded, on_file, on_file_together, query};
 use crate::class::Class;
-use crate::host::{FileId, Group, HostType, read_info, write_info};
+use crate::host::{FileId, Group, HostType, SUCCESS, read_info, write_info};
 use crate::mode::{Mode, path_of};
 use crate::open_file::{NewView, OpenFile, Opening, delete};
 use crate::table;
@@ -33,9 +33,13 @@ export! {
             return guarded(FileId::NULL, || Err(Class::ARG.error("the pointer to the file is null")));
         };
         let code = on_file_together(*handle, OpenFile::close);
-        table::remove(FileId::of(*handle));
-        *handle = FileId::NULL.handle();
-        code
+        // After the error handler has seen the file. Dropping it is collective, and frees its communicator.
+        let id = FileId::of(std::mem::replace(handle, FileId::NULL.handle()));
+        let dropped = guarded(FileId::NULL, || {
+            table::remove(id);
+            Ok(())
+        });
+        if code == SUCCESS { dropped } else { code }
     }
 
     fn MPI_File_delete(name: *const c_char, _info: MPI_Info) -> c_int {
@@ -199,12 +203,11 @@ unsafe fn communicator(comm: MPI_Comm) -> Result<Communicator> {
 /// # Safety
 /// `string` is null, or a C string that lives for `'a`.
 unsafe fn text<'a>(string: *const c_char, class: Class) -> Result<&'a CStr> {
-    // SAFETY: the caller's promise.
     if string.is_null() {
-        Err(class.error("the name is a null pointer"))
-    } else {
-        Ok(unsafe { CStr::from_ptr(string) })
+        return Err(class.error("the name is a null pointer"));
     }
+    // SAFETY: the caller's promise.
+    Ok(unsafe { CStr::from_ptr(string) })
 }
 
 /// # Safety

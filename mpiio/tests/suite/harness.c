@@ -177,7 +177,10 @@ static void run(struct Test *test) {
 
 int main(int argc, char **argv) {
     if (argc < 4) return 2;
-    int wanted = strcmp(argv[1], "multiple") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, passed = 0;
+    int wanted = MPI_THREAD_SINGLE, passed = 0;
+    if (!strcmp(argv[1], "funneled")) wanted = MPI_THREAD_FUNNELED;
+    if (!strcmp(argv[1], "serialized")) wanted = MPI_THREAD_SERIALIZED;
+    if (!strcmp(argv[1], "multiple")) wanted = MPI_THREAD_MULTIPLE;
     MPI_Init_thread(&argc, &argv, wanted, &thread_level);
     strategy = argv[2];
     CHECK(thread_level >= wanted);

@@ -79,11 +79,22 @@ TEST(requests, a_freed_request_still_writes, 2) {
     HOLDS(repeat("AB", HALF));
 }
 
+static int handled;
+
+static void count_error(MPI_File *file, int *code, ...) {
+    FAILS(*code, MPI_ERR_COUNT, "rank 1");
+    handled += *hint(*file, "fcoll_version") != 0;
+}
+
 /* With a worker thread the others learn of it, at the start or in the wait; without one the mistake is local. */
 TEST(requests, one_ranks_mistake_hangs_nobody, 2) {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     MPI_File file = open_interleaved();
     MPI_Request request;
+    MPI_Errhandler handler;
+    MPI_File_create_errhandler(count_error, &handler);
+    MPI_File_set_errhandler(file, handler);
+    MPI_Errhandler_free(&handler);
     if (rank == 1) hear(0);
     int code = MPI_File_iwrite_all(file, "AA", rank ? -1 : 2, MPI_BYTE, &request);
     if (rank == 0) {
@@ -95,6 +106,7 @@ TEST(requests, one_ranks_mistake_hangs_nobody, 2) {
     }
     if (rank == 1 || thread_level == MPI_THREAD_MULTIPLE) FAILS(code, MPI_ERR_COUNT, "rank 1");
     else OK(code);
+    EQUAL(handled, code != MPI_SUCCESS);
     OK(MPI_File_close(&file));
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL), MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
 }
