@@ -17,9 +17,11 @@ use crate::{Error, Result, strategies};
 
 /// Below this, setting up direct I/O and waiting for the device cost more than the page cache's copy.
 const DIRECT_CALL_BYTES: u64 = 4 << 20;
+/// From this size on, allocating a write's blocks at once is cheaper than page by page.
+const ALLOCATED_CALL_BYTES: u64 = 256 << 10;
 /// Pieces this long are worth a system call each, even if there are holes between them.
 pub(super) const LONG_PIECE_BYTES: u64 = 64 << 10;
-/// Write-back starts whenever this much has been written in sequence, so that `sync` finds little left.
+/// Write-back starts whenever this much has been written, so that `sync` finds little left.
 const WRITEBACK_BYTES: u64 = 1 << 20;
 
 /// How one call reaches the file.
@@ -50,7 +52,8 @@ pub(super) struct Device {
     /// The most transfers in flight during the current call.
     pub(super) depth: usize,
     pub(super) pool: BufferPool,
-    written_in_sequence: Range<u64>,
+    /// The hull and the byte count of the buffered writes whose write-back has not been started.
+    unstarted: (Range<u64>, u64),
     /// What was dirtied through the mapping since the last sync.
     pub(super) scattered: Range<u64>,
 }
@@ -68,7 +71,7 @@ impl Device {
             queue_depth,
             depth: queue_depth,
             pool: BufferPool::default(),
-            written_in_sequence: 0..0,
+            unstarted: (0..0, 0),
             scattered: 0..0,
         }
     }
@@ -105,7 +108,7 @@ impl Device {
 
     /// Allocates what a large write will fill, so that direct writes run in parallel. One rank does it for all.
     pub(super) fn reserve(&mut self, terms: &Terms) -> Result<()> {
-        let large = terms.stored_bytes >= DIRECT_CALL_BYTES && self.file.geometry().direct_by_default;
+        let large = terms.stored_bytes >= ALLOCATED_CALL_BYTES && self.file.geometry().direct_by_default;
         let written = &terms.written_range;
         if !large {
             return Ok(());
@@ -228,10 +231,11 @@ impl Device {
             return self.fail_io("write", offset, &error);
         }
         self.meter.count_transfer(Path::Buffered, bytes.len());
-        let sequence = &mut self.written_in_sequence;
-        *sequence = if sequence.end == offset { sequence.start } else { offset }..offset + bytes.len() as u64;
-        if ranges::len(sequence) >= WRITEBACK_BYTES && self.file.geometry().direct_by_default {
-            self.file.start_writeback(std::mem::replace(sequence, sequence.end..sequence.end));
+        let (hull, unstarted_bytes) = std::mem::take(&mut self.unstarted);
+        self.unstarted =
+            (ranges::hull(hull, offset..offset + bytes.len() as u64), unstarted_bytes + bytes.len() as u64);
+        if self.unstarted.1 >= WRITEBACK_BYTES && self.file.geometry().direct_by_default {
+            self.file.start_writeback(std::mem::take(&mut self.unstarted).0);
         }
     }
 

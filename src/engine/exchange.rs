@@ -13,7 +13,7 @@ use crate::Result;
 use crate::comm::Communicator;
 
 /// The most that a rank has on its way to aggregators. More would only push the messages out of the cache.
-const WRITE_BUDGET_BYTES: u64 = 4 << 20;
+const WRITE_BUDGET_BYTES: u64 = 2 << 20;
 /// The most that a rank has asked aggregators for. They can only keep the device busy with what they were asked.
 const READ_BUDGET_BYTES: u64 = 8 << 20;
 /// A rank cannot sleep on messages and on storage at once. It sleeps on one, and looks at the other this often.

@@ -114,7 +114,7 @@ pub(super) fn chunks(stream: &Range<u64>, chunk_bytes: usize) -> impl Iterator<I
 }
 
 /// Each share, with the place of its bytes in a message's data.
-pub(super) fn laid_out(shares: &[Share]) -> impl Iterator<Item = (&Share, Range<usize>)> {
+pub(super) fn laid_out(shares: &[Share]) -> impl Iterator<Item = (&Share, Range<usize>)> + Clone {
     shares.iter().scan(0, |end, share| {
         let start = std::mem::replace(end, *end + share.len_bytes());
         Some((share, start..*end))

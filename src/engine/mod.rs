@@ -100,6 +100,8 @@ impl Engine {
         let began = Instant::now();
         let scattered = std::mem::take(&mut self.device.scattered);
         if !scattered.is_empty() {
+            // Write-back would otherwise write-protect the pages one by one, interrupting the other cores each time.
+            self.forget_mapping();
             self.setup.file.start_writeback(scattered);
         }
         self.count_sync(began);

@@ -47,6 +47,17 @@ impl Share {
         Some(offset..offset + self.len_bytes() as u64)
     }
 
+    /// Calls `visit` with each piece's file offset and its place among the share's bytes.
+    pub(super) fn for_each_piece(&self, mut visit: impl FnMut(u64, Range<usize>)) {
+        let mut done = 0;
+        self.layout.for_each_run(self.stream.clone(), |run| {
+            for piece in 0..run.count as i64 {
+                visit((run.offset + piece * run.stride) as u64, done..done + run.len as usize);
+                done += run.len as usize;
+            }
+        });
+    }
+
     pub(super) fn estimated_pieces(&self) -> u64 {
         (self.len_bytes() as u64).div_ceil((self.layout.size() / self.layout.pieces().max(1)).max(1))
     }

@@ -67,7 +67,7 @@ impl<'a, 'r> Writer<'a, 'r> {
         origin: Origin,
         shares: &'s [Share],
         data: &'s [u8],
-    ) -> impl Iterator<Item = (&'s Share, Supply<'s, 'r>)> + use<'s, 'a, 'r>
+    ) -> impl Iterator<Item = (&'s Share, Supply<'s, 'r>)> + Clone + use<'s, 'a, 'r>
     where
         'a: 's,
     {
@@ -80,18 +80,20 @@ impl<'a, 'r> Writer<'a, 'r> {
 
     /// Stores an unshared window straight from where its bytes are, if that is possible.
     fn store_in_place(&mut self, origin: Origin, shares: &[Share], data: &[u8]) -> bool {
-        let mut supplies = self.supplies(origin, shares, data);
+        let supplies = self.supplies(origin, shares, data);
         let Context { device, scratch, .. } = &mut self.context;
-        if let [share] = shares
-            && let Some(piece) = share.as_one_piece()
-        {
-            let bytes = supplies.next().and_then(|(_, supply)| supply.as_bytes(share));
-            let Some(bytes) = bytes.filter(|_| device.access.direct_alignment.is_none()) else { return false };
-            device.write(bytes, piece.start);
-            return true;
-        }
         let (span, bytes) = (part::total_span(shares), part::total_bytes(shares));
         let pieces = shares.iter().map(Share::estimated_pieces).sum();
+        if device.access.direct_alignment.is_none()
+            && (pieces == 1 || bytes as u64 / pieces >= SCATTER_PITCH_BYTES)
+            && supplies.clone().all(|(share, supply)| supply.as_bytes(share).is_some())
+        {
+            for (share, supply) in supplies {
+                let bytes = supply.as_bytes(share).unwrap_or_default();
+                share.for_each_piece(|offset, place| device.write(&bytes[place], offset));
+            }
+            return true;
+        }
         (bytes as u64) < ranges::len(&span)
             && scatter_into_mapping(device, &span, pieces, |target| {
                 supplies.for_each(|(share, supply)| supply.scatter(share, target, span.start, &mut scratch.staging));
