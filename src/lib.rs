@@ -12,6 +12,7 @@
 mod error;
 pub use error::{Error, ErrorKind, Result};
 
+mod mutex;
 mod region;
 
 mod datatype;

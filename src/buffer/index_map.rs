@@ -1,13 +1,14 @@
 //! Unsorted lists of element indices, turned into an ascending file layout and a permutation of memory.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytemuck::cast_vec;
 
 use super::sort::{SKIPPED, sorted_with_slots};
 use crate::datatype::Datatype;
 use crate::error::{Error, Result};
+use crate::mutex::lock;
 
 /// How many element types a map keeps layouts for; each layout can be as large as the map.
 const CACHED_ELEMENTS: usize = 16;
@@ -122,7 +123,7 @@ struct PerElement(Mutex<Vec<(Datatype, Datatype)>>);
 
 impl PerElement {
     fn get_or_build(&self, element: &Datatype, list: &[i64]) -> Result<Datatype> {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.0);
         if let Some((_, built)) = known.iter().find(|(key, _)| key == element) {
             return Ok(built.clone());
         }

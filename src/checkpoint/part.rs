@@ -1,9 +1,10 @@
 //! Which elements of a distributed array one rank holds.
 
 use std::any::TypeId;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::array::Form;
+use crate::mutex::lock;
 use crate::{Block, Datatype, Element, Error, Hyperslab, IndexMap, Result, Sink, Source};
 
 /// One rank's part of a distributed array in C order, and how it lies in that rank's memory.
@@ -120,7 +121,7 @@ impl Part {
                 "the slice has {data_len} elements, but this rank's part has shape {memory_shape:?} in memory"
             )));
         }
-        let mut known = self.by_element.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.by_element);
         if let Some((_, stored)) = known.iter().find(|(element, _)| *element == TypeId::of::<T>()) {
             return Ok(stored.clone());
         }

@@ -28,16 +28,12 @@ mod wire;
 
 pub use arrays::{Distribution, Order};
 pub use definition::Datatype;
+pub(crate) use layout::{Layout, Placement};
 pub use packing::Pieces;
 pub use primitive::{Pair, Primitive};
-
-#[allow(unused_imports)]
-pub(crate) use {
-    layout::{Layout, Placement},
-    runs::Run,
-    shape::{Arrangement, Shape},
-    signature::{Pattern, Primitives},
-};
+pub(crate) use runs::Run;
+pub(crate) use shape::{Arrangement, Shape};
+pub(crate) use signature::{Pattern, Primitives};
 
 use crate::{Error, Result};
 

@@ -13,7 +13,7 @@ use crate::hints::ResolvedHints;
 use crate::storage::{
     self, AlignedBuffer, BufferPool, Direction, LARGEST_FOLIO_BYTES, Mapping, StorageFile, Transfer, Transfers,
 };
-use crate::{Error, Result, strategies};
+use crate::{Error, Result};
 
 /// Below this, setting up direct I/O and waiting for the device cost more than the page cache's copy.
 const DIRECT_CALL_BYTES: u64 = 4 << 20;
@@ -84,8 +84,8 @@ impl Device {
     pub(super) fn begin(&mut self, terms: &Terms, hints: &ResolvedHints) {
         let geometry = self.file.geometry();
         let dense = terms.stored_bytes >= ranges::len(&terms.facts.range);
-        let short_pieces = !dense && terms.facts.bytes / terms.facts.pieces.max(1) < LONG_PIECE_BYTES;
-        let writes = terms.facts.direction == strategies::Direction::Write;
+        let short_pieces = !dense && terms.facts.mean_piece_bytes() < LONG_PIECE_BYTES;
+        let writes = terms.facts.direction == Direction::Write;
         let others_may_map = hints.mapping && self.file.mappable(Direction::Write).is_some();
         let (direct, reason) = match hints.direct {
             Some(false) => (false, "a hint turns direct I/O off"),

@@ -35,11 +35,9 @@ pub(crate) use transfer::Call;
 use crate::comm::Communicator;
 use crate::hints::ResolvedHints;
 use crate::storage::StorageFile;
-use crate::strategies::Machine;
+use crate::strategies::{Machine, WINDOW_BYTES};
 use crate::{Error, Result};
 
-/// The windows of a rank that moves its own bytes: cache-sized, and long enough for the device's full speed.
-const WINDOW_BYTES: u64 = 1 << 20;
 const MAX_WINDOW_BYTES: u64 = 64 << 20;
 
 /// What the engines of one open file share on one rank.

@@ -1,25 +1,8 @@
-//! Arithmetic on byte ranges of the file.
+//! Arithmetic on byte ranges of the file, beyond what strategies need.
 
 use std::ops::Range;
 
-pub(super) fn len(range: &Range<u64>) -> u64 {
-    range.end.saturating_sub(range.start)
-}
-
-/// The bytes in both ranges; empty, and never backward, if there are none.
-pub(super) fn intersection(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
-    let start = a.start.max(b.start);
-    start..a.end.min(b.end).max(start)
-}
-
-/// The shortest range that holds the bytes of both.
-pub(super) fn hull(a: Range<u64>, b: Range<u64>) -> Range<u64> {
-    match (a.is_empty(), b.is_empty()) {
-        (_, true) => a,
-        (true, _) => b,
-        _ => a.start.min(b.start)..a.end.max(b.end),
-    }
-}
+pub(super) use crate::strategies::ranges::{hull, intersection, len};
 
 /// Where `range` lies in a buffer whose first byte stands for offset `base`.
 pub(super) fn within(range: &Range<u64>, base: u64) -> Range<usize> {

@@ -1,10 +1,11 @@
 //! A shared way to one engine, which refuses what the open file may not do.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::batch::{Batch, Memory, ReadBatch, WriteBatch};
 use super::record::Recorder;
 use crate::engine::{Engine, Report, Setup};
+use crate::mutex::lock;
 use crate::strategies::Direction;
 use crate::{Error, Result};
 
@@ -48,12 +49,12 @@ impl Handle {
     }
 
     pub(super) fn recorder(&self) -> Option<MutexGuard<'_, Recorder>> {
-        self.recorder.as_ref().map(|recorder| recorder.lock().unwrap_or_else(PoisonError::into_inner))
+        self.recorder.as_ref().map(|recorder| lock(recorder))
     }
 
     pub(super) fn engine(&self) -> MutexGuard<'_, Engine> {
         // A call that panics has drained its transfers and failed its context, so later calls return that error.
-        self.engine.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.engine)
     }
 
     pub(super) fn run<'a, M: Memory<'a>>(&self, mut batch: Batch<'a, M>) -> Result<Report> {

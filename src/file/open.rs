@@ -12,7 +12,7 @@ use crate::comm::{Communicator, machine_cores};
 use crate::engine::{Engine, Setup, settle};
 use crate::hints::{Hints, ResolvedHints};
 use crate::storage::{Geometry, LocalStorage, OpenMode, Storage, StorageFile};
-use crate::strategies::{Machine, Stripes};
+use crate::strategies::Machine;
 use crate::{Error, ErrorKind, Result};
 
 /// How to open a [`File`]. Every rank passes the same options and the same path.
@@ -161,8 +161,7 @@ impl OpenOptions {
             if self.truncate {
                 empty(&*file).map_err(|error| own(Error::io("truncate the file", &error)))?;
             }
-            let &Geometry { local, block_bytes, ref stripes, .. } = file.geometry();
-            let stripes = stripes.as_ref().map(|stripes| Stripes { bytes: stripes.bytes, count: stripes.count });
+            let &Geometry { local, block_bytes, stripes, .. } = file.geometry();
             Ok((Machine { nodes: Vec::new(), cores: machine_cores(), local, block_bytes, stripes }, record.is_some()))
         })?;
         machine.nodes = (0..comm.size()).map(|rank| comm.node_of(rank)).collect();

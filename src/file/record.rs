@@ -11,6 +11,7 @@ use crate::datatype::{Datatype, Layout};
 use crate::engine::{Call, Regions};
 use crate::pattern::{Declared, MAX_CALLS, RankCalls, RecordedFile, Store, StoredAccess, StoredCall};
 use crate::strategies::Direction;
+use crate::strategies::ranges::hull;
 use crate::{Error, Result};
 
 /// Once a record holds this many calls and accesses that continue no series, it is full.
@@ -157,6 +158,6 @@ impl Drop for Recorder {
 
 fn declared(regions: &Regions<'_>) -> Option<Declared> {
     let ranges = regions.fills.iter().map(|fill| &fill.range).chain(&regions.visited).filter(|range| !range.is_empty());
-    let range = ranges.cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
+    let range = ranges.cloned().reduce(hull)?;
     Some(Declared { range, block_bytes: regions.visitor.as_ref().map_or(1, |&(_, block_bytes)| block_bytes) })
 }

@@ -1,10 +1,11 @@
 //! The outcome of a nonblocking call, on its way from the worker to the caller.
 
 use std::pin::Pin;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
 
 use crate::engine::Report;
+use crate::mutex::lock;
 use crate::{Error, Result};
 
 /// A nonblocking collective call. It owns its buffers `B` and gives them back with the verdict.
@@ -105,8 +106,4 @@ impl<B> Future for Request<B> {
         };
         Poll::Ready(outcome)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,8 +1,10 @@
 //! The thread that runs one file's nonblocking calls, first in, first out.
 
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::thread::JoinHandle;
+
+use crate::mutex::lock;
 
 /// Runs a call, and returns the step that tells its caller.
 pub(super) type Job = Box<dyn FnOnce() -> Box<dyn FnOnce()> + Send>;
@@ -21,7 +23,7 @@ impl Worker {
         let thread = std::thread::Builder::new().name("fcoll-worker".into()).spawn(move || {
             for job in queue {
                 let announce = job();
-                *shared.0.lock().unwrap_or_else(PoisonError::into_inner) -= 1;
+                *lock(&shared.0) -= 1;
                 shared.1.notify_all();
                 // Last, because it runs the caller's waker, which may use the file at once.
                 announce();
@@ -32,14 +34,14 @@ impl Worker {
 
     /// `job` must not panic.
     pub(super) fn push(&self, job: Job) {
-        *self.unfinished.0.lock().unwrap_or_else(PoisonError::into_inner) += 1;
+        *lock(&self.unfinished.0) += 1;
         let sent = self.jobs.as_ref().is_some_and(|jobs| jobs.send(job).is_ok());
         assert!(sent, "the worker lives as long as its file");
     }
 
     pub(super) fn wait_until_idle(&self) {
         let (count, changed) = &*self.unfinished;
-        drop(changed.wait_while(count.lock().unwrap_or_else(PoisonError::into_inner), |count| *count > 0));
+        drop(changed.wait_while(lock(count), |count| *count > 0));
     }
 }
 

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Stripes;
+
 /// The sizes and habits of the file system that holds a file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Geometry {
@@ -17,13 +19,4 @@ pub struct Geometry {
     pub direct_alignment: Option<u64>,
     /// How the file is spread over storage targets, if it is.
     pub stripes: Option<Stripes>,
-}
-
-/// A file dealt out to storage targets in turn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stripes {
-    /// The length of one stripe.
-    pub bytes: u64,
-    /// The number of targets.
-    pub count: u32,
 }

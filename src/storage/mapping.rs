@@ -43,7 +43,7 @@ impl Mapping {
     ///
     /// The range is reserved on disk, which extends a shorter file to `range.end`, and then faulted in, so that a
     /// full disk or a shrunken file shows here and not as SIGBUS. Allocating a call's whole range beforehand is
-    /// three times faster: a file that grows window by window gets small folios and scattered extents.
+    /// faster: a file that grows window by window gets small folios and scattered extents.
     pub(crate) fn window(&mut self, range: Range<u64>) -> io::Result<Option<RegionMut<'_>>> {
         if self.file.mappable(Direction::Write).is_none() || !self.file.allocate(range.clone())? {
             return Ok(None);

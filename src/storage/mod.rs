@@ -17,11 +17,13 @@ mod transfers;
 
 pub use aligned::AlignedBuffer;
 pub(crate) use aligned::BufferPool;
-pub use geometry::{Geometry, Stripes};
+pub use geometry::Geometry;
 pub use local::{Backend, LocalStorage};
 pub(crate) use mapping::{LARGEST_FOLIO_BYTES, Mapping};
-pub use queue::{Completion, Direction, Queue, Transfer};
+pub use queue::{Completion, Queue, Transfer};
 pub(crate) use retry::{read_full_at, write_all_at};
 pub use thread_queue::ThreadQueue;
 pub use traits::{OpenMode, PathLock, Storage, StorageFile};
 pub(crate) use transfers::Transfers;
+
+pub use crate::strategies::{Direction, Stripes};

@@ -4,16 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::AlignedBuffer;
-
-/// Which way bytes move.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    /// From memory to the file.
-    Write,
-    /// From the file to memory.
-    Read,
-}
+use super::{AlignedBuffer, Direction};
 
 /// One contiguous write or read. It owns its buffer, so nothing can free or touch it while the device is at work.
 #[derive(Debug)]

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
-    /// From the ranks to the file.
+    /// From memory to the file.
     Write,
-    /// From the file to the ranks.
+    /// From the file to memory.
     Read,
 }
 
@@ -38,7 +38,7 @@ pub struct Facts {
 impl Facts {
     /// The length of [`range`](Self::range).
     pub fn span_bytes(&self) -> u64 {
-        self.range.end.saturating_sub(self.range.start)
+        crate::ranges::len(&self.range)
     }
 
     /// The mean length of a contiguous piece.

@@ -34,6 +34,7 @@ mod facts;
 mod individual;
 mod parameter;
 mod placement;
+pub mod ranges;
 mod registry;
 mod strategy;
 mod two_phase;

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use rustix::io::Errno;
 
 use super::tree::{NodeId, Tree};
+use crate::mutex::lock;
 
 pub(super) struct SharedDisk {
     disk: Mutex<Disk>,
@@ -45,7 +46,7 @@ impl SharedDisk {
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, Disk> {
-        self.disk.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.disk)
     }
 
     pub(super) fn wait_for_unlock<'a>(&self, disk: MutexGuard<'a, Disk>) -> MutexGuard<'a, Disk> {

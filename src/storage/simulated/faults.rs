@@ -1,8 +1,10 @@
 //! Which faults strike, and when.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use fastrand::Rng;
+
+use crate::mutex::lock;
 
 /// The chance of each fault, from 0 to 1, for every operation that it applies to. The default has none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -53,6 +55,6 @@ impl Dice {
     }
 
     pub(super) fn random(&self) -> MutexGuard<'_, Rng> {
-        self.random.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.random)
     }
 }

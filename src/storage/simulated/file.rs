@@ -12,6 +12,7 @@ use super::disk::Disk;
 use super::queue::SimulatedQueue;
 use super::tree::{Claim, Inode, NodeId};
 use crate::storage::{Direction, Geometry, OpenMode, Queue, StorageFile, ThreadQueue, Transfer};
+use crate::strategies::ranges::intersection;
 
 /// Queues share the handle and may outlive the file.
 pub(super) struct SimulatedFile(Arc<Handle>);
@@ -32,7 +33,7 @@ impl SimulatedFile {
 }
 
 fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
-    one.start.max(other.start) < one.end.min(other.end)
+    !intersection(one, other).is_empty()
 }
 
 fn range_at(offset: u64, len_bytes: usize) -> io::Result<Range<u64>> {
