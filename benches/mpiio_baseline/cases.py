@@ -68,7 +68,8 @@ def all_cases(
     cases += [pieces(piece_bytes) for piece_bytes in (1, 3, 12, 24, 100, 5000)]
     odd = varied("odd", "contiguous", "cube", suite="corners")
     cases += [replace(each, layout_flags=("--displacement", "4099")) for each in odd]
-    cases += [case("corners", name, name) for name in ("structs", "transposed", "skewed", "sparse", "append", "shuffled")]
+    awkward = ("structs", "transposed", "skewed", "sparse", "append", "shuffled")
+    cases += [case("corners", kernel, kernel) for kernel in awkward]
     cases += [replace(case("corners", f"btio-{count}", "btio"), ranks=count) for count in (4, 9)]
     cases += [replace(case("corners", "idle-16", "idle"), ranks=16)]
     cases += [Case("corners", f"pio-{path.stem}", directory, pio_map=path) for path in pio_maps]

@@ -43,7 +43,7 @@ def arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--mpi", action="append", default=[], metavar="MPICC[,fcoll=PROGRAM][,preload=LIBRARY]",
         help="an MPI's compiler, with mpiexec beside it; optionally fcoll and libfcoll_mpiio.so as built for that MPI")
-    add("--settings", type=words, default=["default", "tuned"], help="of each MPI: default, tuned, or both (the default)")
+    add("--settings", type=words, default=["default", "tuned"], help="of each MPI (default: default,tuned)")
     add("--fcoll", type=Path, default=SOURCES.parents[1] / "target/release/fcoll", help="default: the release build")
     add("--transports", type=words, default=["threads"], help="threads (the default), processes, or both")
     add("--cases", type=words, default=["kernels"],
@@ -118,8 +118,8 @@ def main() -> int:
     """Returns the exit status."""
     chosen = arguments()
     if chosen.load:
-        saved = results.load(chosen.load)
-        rows = [row for row in saved if matches(chosen.cases, row.suite, row.case) and row.operation in chosen.operations]
+        saved = [row for row in results.load(chosen.load) if row.operation in chosen.operations]
+        rows = [row for row in saved if matches(chosen.cases, row.suite, row.case)]
     else:
         cases = all_cases(chosen.mib * MIB, chosen.ranks, chosen.dir, dict(chosen.other_dir), chosen.pio_map)
         for pattern in chosen.cases:
@@ -129,7 +129,8 @@ def main() -> int:
             (case, operation)
             for operation in chosen.operations
             for case in cases
-            if matches(chosen.cases, case.suite, case.name) and (operation == "write" or case.sync and not case.overwrite)
+            if matches(chosen.cases, case.suite, case.name)
+            and (operation == "write" or (case.sync and not case.overwrite))
         ]
         if chosen.list:
             print("\n".join(f"{case.suite:11}{case.name:24} {command(case, operation)}" for case, operation in work))

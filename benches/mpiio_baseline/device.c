@@ -93,6 +93,6 @@ int main(int argc, char **argv) {
     /* Data that no device can compress. */
     for (size_t i = 0; i < IN_FLIGHT * BLOCK_BYTES / sizeof(int); i++) ((int *)blocks)[i] = mrand48();
     double direct = speed(O_DIRECT, argv[3]), buffered = speed(0, argv[3]);
-    printf("{\"mib_per_s\": %g, \"extra_mib_per_rank\": 0, \"correct\": true}\n", direct > buffered ? direct : buffered);
+    printf("{\"mib_per_s\": %g}\n", direct > buffered ? direct : buffered);
     return 0;
 }

@@ -165,7 +165,8 @@ static void make_call(MPI_File file, const struct method *method, void *memory, 
              : MPI_File_write_all(file, memory, count, layout, &status);
         break;
     case INDEPENDENT:
-        read ? MPI_File_read(file, memory, count, layout, &status) : MPI_File_write(file, memory, count, layout, &status);
+        read ? MPI_File_read(file, memory, count, layout, &status)
+             : MPI_File_write(file, memory, count, layout, &status);
         break;
     case ORDERED:
         read ? MPI_File_read_ordered(file, memory, count, layout, &status)

@@ -119,14 +119,16 @@ def draw(rows: list[Row], path: Path) -> None:
         for name, run in row.runs.items()
     )
     names = list(dict.fromkeys(name.removesuffix(" tuned") for name in contenders(rows)))
-    warm, cool = iter(pyplot.get_cmap("Oranges")([0.4, 0.7, 0.9] * 9)), iter(pyplot.get_cmap("Blues")([0.9, 0.6, 0.35] * 9))
+    warm = iter(pyplot.get_cmap("Oranges")([0.4, 0.7, 0.9] * len(names)))
+    cool = iter(pyplot.get_cmap("Blues")([0.9, 0.6, 0.35, 0.75, 0.5, 0.25] * len(names)))
     colours = {name: "0.8" if name == DEVICE else next(cool if is_ours(name) else warm) for name in names}
     operations = list(speeds.groupby("operation", sort=False))
     size_inches = (9, len(operations) * 3.2 + 0.6)
     figure, panels = pyplot.subplots(len(operations), figsize=size_inches, squeeze=False, layout="constrained")
     for panel, (operation, group) in zip(panels.flat, operations):
         best = group.pivot_table("speed", "case", "name", "max", sort=False).reindex(columns=names)
-        slant = 0 if len(best) <= 10 else 90
-        best.plot.bar(ax=panel, color=colours, width=0.85, rot=slant, xlabel="", ylabel=f"{operation}, MiB/s", legend=False)
+        slant = 0 if len(best) * max(map(len, best.index)) <= 100 else 90
+        label = f"{operation}, MiB/s"
+        best.plot.bar(ax=panel, color=colours, width=0.85, rot=slant, xlabel="", ylabel=label, legend=False)
     figure.legend(*panels.flat[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
     figure.savefig(path)

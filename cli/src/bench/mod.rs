@@ -14,7 +14,7 @@ use clap::ValueEnum;
 use fcoll::{Communicator, Hints};
 
 use crate::hint_flags::HintArgs;
-use crate::measure::{self, Method, Prepared};
+use crate::measure::{self, Holes, Method, Prepared};
 use crate::ranks::{RankArgs, on_root};
 use crate::scratch::ScratchArgs;
 use crate::workload::{Workload, WorkloadArgs};
@@ -38,11 +38,14 @@ pub struct Args {
     /// Run nothing: check that this file is what the workload writes
     #[arg(long, value_name = "FILE")]
     check: Option<PathBuf>,
+    /// With --check: let holes hold anything, as MPI does in a new file
+    #[arg(long, requires = "check", conflicts_with = "overwrite")]
+    any_holes: bool,
     /// Time saving and restoring checkpoints, beside a plain write and read of the cube kernel
     #[arg(long, conflicts_with_all = ["check", "read", "sync", "overwrite", "interface", "keep", "displacement"])]
     checkpoint: bool,
     /// Run nothing: save the ranks' layouts and data here, for the MPI-IO baseline
-    #[arg(long, value_name = "DIR", conflicts_with = "check")]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["check", "checkpoint"])]
     export: Option<PathBuf>,
     #[command(flatten)]
     workload: WorkloadArgs,
@@ -65,7 +68,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     args.ranks.run(recipe.ranks(), |comm| {
         let workload = recipe.on(comm.size())?;
         match (&args.check, &args.export) {
-            (Some(path), _) => on_root(&comm, || match measure::file_fault(&workload, path, args.method.overwrite)? {
+            (Some(path), _) => on_root(&comm, || match measure::file_fault(&workload, path, args.holes())? {
                 Some(fault) => bail!("{}: {fault}", path.display()),
                 None => Ok(writeln!(io::stdout(), "{}: every byte is right", path.display())?),
             })?,
@@ -77,6 +80,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 impl Args {
+    fn holes(&self) -> Holes {
+        if self.any_holes { Holes::Anything } else { Holes::after(&self.method) }
+    }
+
     fn repeats(&self) -> u32 {
         self.repeats.unwrap_or(if self.json || self.csv { 1 } else { TABLE_REPEATS })
     }

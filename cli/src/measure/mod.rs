@@ -16,7 +16,7 @@ pub use clock::timed;
 pub use prepared::Prepared;
 pub use summary::{Measurement, Phases, Spread};
 pub use system::{evict, flush};
-pub use verify::{file_fault, verify};
+pub use verify::{Holes, file_fault, verify};
 
 use crate::ranks::{on_all, on_root};
 use crate::scratch::Scratch;

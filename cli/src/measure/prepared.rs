@@ -114,7 +114,7 @@ impl Prepared {
             ),
             Interface::Ordered => ensure!(
                 self.in_rank_order,
-                "--interface ordered needs one block per rank and call: --kernel contiguous or append, or -b equal to -t"
+                "--interface ordered needs one block per rank and call: --kernel contiguous or append, or -b = -t"
             ),
             Interface::Batch | Interface::Independent | Interface::Nonblocking => {}
         }

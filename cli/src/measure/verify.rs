@@ -18,6 +18,21 @@ use crate::workload::{Workload, expected_bytes};
 
 const CHUNK_BYTES: usize = 1 << 16;
 
+/// What the bytes that no rank names must hold.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Holes {
+    Zeros,
+    /// What `--overwrite` put there.
+    Old,
+    Anything,
+}
+
+impl Holes {
+    pub fn after(method: &Method) -> Self {
+        if method.overwrite { Self::Old } else { Self::Zeros }
+    }
+}
+
 /// The first fault in what the latest run left, if any. Collective; all ranks get the same result.
 pub fn verify(
     comm: &Communicator,
@@ -33,7 +48,7 @@ pub fn verify(
             return Ok(fault);
         }
     }
-    on_root(comm, || file_fault(workload, scratch.path(), method.overwrite))
+    on_root(comm, || file_fault(workload, scratch.path(), Holes::after(method)))
 }
 
 fn buffer_fault(prepared: &Prepared) -> Result<Option<String>> {
@@ -58,7 +73,7 @@ fn buffer_fault(prepared: &Prepared) -> Result<Option<String>> {
 }
 
 /// The first fault in a file that `workload` wrote: a wrong length, a wrong byte, or a hole that did not survive.
-pub fn file_fault(workload: &Workload, path: &Path, overwritten: bool) -> Result<Option<String>> {
+pub fn file_fault(workload: &Workload, path: &Path, holes: Holes) -> Result<Option<String>> {
     let failed = || format!("cannot read {}", path.display());
     let file = File::open(path).with_context(failed)?;
     let named = Named::by(workload)?;
@@ -67,13 +82,13 @@ pub fn file_fault(workload: &Workload, path: &Path, overwritten: bool) -> Result
         return Ok(Some(format!("the file has {len_bytes} bytes instead of {end}")));
     }
     let (mut found, mut expected) = (vec![0; CHUNK_BYTES], vec![0; CHUNK_BYTES]);
-    let mut offset = 0;
+    let (background, mut offset) = (vec![if holes == Holes::Old { OLD } else { 0 }; CHUNK_BYTES], 0);
     while offset < end {
         let len = (end - offset).min(CHUNK_BYTES as u64) as usize;
         let (found, expected) = (&mut found[..len], &mut expected[..len]);
         file.read_exact_at(found, offset).with_context(failed)?;
         expected_bytes(offset, expected);
-        named.keep_only(offset, expected, if overwritten { OLD } else { 0 });
+        named.keep_only(offset, expected, if holes == Holes::Anything { found } else { &background[..len] });
         if let Some(index) = first_difference(found, expected) {
             let (at, found, expected) = (offset + index as u64, found[index], expected[index]);
             return Ok(Some(format!("the byte at offset {at} is {found:#04x} instead of {expected:#04x}")));
@@ -81,7 +96,7 @@ pub fn file_fault(workload: &Workload, path: &Path, overwritten: bool) -> Result
         offset += len as u64;
         // A gap that nobody named and that has no blocks needs no reading, and may be a terabyte long.
         let next_named = named.next_chunk(offset);
-        if next_named > offset && offset < end && !overwritten {
+        if next_named > offset && offset < end && holes != Holes::Old {
             offset = chunk_start(system::next_data(&file, offset).unwrap_or(end)).min(next_named);
         }
     }
@@ -141,18 +156,19 @@ impl Named {
         }
     }
 
-    /// Sets the bytes of the chunk at `offset` that nobody names to `background`.
-    fn keep_only(&self, offset: u64, chunk: &mut [u8], background: u8) {
+    /// Sets the bytes of the chunk at `offset` that nobody names to those of `background`.
+    fn keep_only(&self, offset: u64, chunk: &mut [u8], background: &[u8]) {
         match self {
             Self::Range(range) => {
-                let before = range.start.saturating_sub(offset).min(chunk.len() as u64);
-                chunk[..before as usize].fill(background);
+                let before = range.start.saturating_sub(offset).min(chunk.len() as u64) as usize;
+                chunk[..before].copy_from_slice(&background[..before]);
             }
             Self::Bits { chunks, .. } => {
-                let Some(bits) = chunks.get(&offset) else { return chunk.fill(background) };
-                for (bytes, bits) in chunk.chunks_mut(64).zip(bits).filter(|(_, bits)| **bits != u64::MAX) {
+                let Some(bits) = chunks.get(&offset) else { return chunk.copy_from_slice(background) };
+                let groups = chunk.chunks_mut(64).zip(background.chunks(64)).zip(bits);
+                for ((bytes, background), bits) in groups.filter(|(_, bits)| **bits != u64::MAX) {
                     let unnamed = bytes.iter_mut().enumerate().filter(|(bit, _)| bits >> bit & 1 == 0);
-                    unnamed.for_each(|(_, byte)| *byte = background);
+                    unnamed.for_each(|(bit, byte)| *byte = background[bit]);
                 }
             }
         }

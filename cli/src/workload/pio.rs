@@ -23,7 +23,7 @@ pub struct PioMap {
 impl PioMap {
     pub fn read(path: &Path) -> Result<Self> {
         let text = fcoll::read_text(path, MAX_TEXT_BYTES)?;
-        let mut lines = Lines { rest: text.lines(), number: 0 };
+        let mut lines = Lines { rest: Box::new(text.lines().flat_map(|line| line.split('\r'))), number: 0 };
         parse(&mut lines).map_err(|error| anyhow!("{}: line {}: {error:#}", path.display(), lines.number.max(1)))
     }
 
@@ -51,7 +51,7 @@ impl PioMap {
 
 /// The lines that are not blank, and the number of the one last taken.
 struct Lines<'a> {
-    rest: std::str::Lines<'a>,
+    rest: Box<dyn Iterator<Item = &'a str> + 'a>,
     number: usize,
 }
 
@@ -71,15 +71,21 @@ impl<'a> Lines<'a> {
 }
 
 fn number(word: &str, what: &str) -> Result<u64> {
-    word.parse()
-        .map_err(|_| anyhow!("`{:.40}` in {what} is not a whole number of 0 or more", word.escape_debug().to_string()))
+    word.parse().map_err(|_| anyhow!("{} in {what} is not a whole number of 0 or more", quoted(word)))
+}
+
+/// The start of the user's text, safe to print.
+fn quoted(text: &str) -> String {
+    format!("`{}`", text.chars().take(60).flat_map(char::escape_debug).collect::<String>())
 }
 
 fn parse(lines: &mut Lines<'_>) -> Result<PioMap> {
-    let ["version", version, "npes", ranks, "ndims", dimensions] = lines.words().unwrap_or_default()[..] else {
-        bail!("a PIO map starts with `version {VERSION} npes RANKS ndims DIMENSIONS`");
+    let header = lines.words().context("the file is empty")?;
+    let ["version", version, "npes", ranks, "ndims", dimensions] = header[..] else {
+        let found = quoted(&header.join(" "));
+        bail!("a PIO map starts with `version {VERSION} npes RANKS ndims DIMENSIONS`, not {found}");
     };
-    ensure!(version == VERSION, "the map has version {version:.40}, and only {VERSION} is known");
+    ensure!(version == VERSION, "the map has version {}, and only {VERSION} is known", quoted(version));
     let (ranks, dimensions) = (number(ranks, "npes")?, number(dimensions, "ndims")?);
     ensure!(ranks > 0 && dimensions > 0, "npes and ndims must be at least 1");
     let elements = lines.numbers(dimensions, "the dimensions")?.into_iter().fold(1, u64::saturating_mul);

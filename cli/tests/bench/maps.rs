@@ -28,6 +28,9 @@ fn a_filled_hole_is_a_fault() {
     place.write("map", HOLES_AND_DUPLICATES);
     place.write("out", expected(8 * 8, |_| true));
     place.refuses("--pio-map map --check out", "the byte at offset 0 is 0x15 instead of 0x00");
+    assert!(place.bench("--pio-map map --check out --any-holes").output().unwrap().status.success());
+    place.write("out", expected(8 * 8, |offset| offset != 33));
+    place.refuses("--pio-map map --check out --any-holes", "the byte at offset 33 is 0x00");
 }
 
 #[test]
@@ -38,6 +41,7 @@ fn the_way_a_map_was_saved_makes_no_difference() {
         let right = place.written("--pio-map map");
         for saved in [
             format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+            clean.replace('\n', "\r"),
             format!("\n \n{}", clean.replace('\n', "\n\t\n")),
             clean.replace("\n\n", "\n").replace(' ', " \t").trim_end().to_owned(),
         ] {
@@ -51,8 +55,9 @@ fn the_way_a_map_was_saved_makes_no_difference() {
 fn errors_name_the_file_and_line() {
     let place = Place::new();
     for (from, to, cause) in [
-        (UNSORTED, "", "line 1: a PIO map starts with"),
-        ("2001", "2002", "line 1: the map has version 2002"),
+        (UNSORTED, "", "line 1: the file is empty"),
+        ("npes", "ranks", "line 1: a PIO map starts with"),
+        ("2001", "2002", "line 1: the map has version `2002`"),
         ("npes 3", "npes 0", "line 1: npes and ndims must be at least 1"),
         ("npes 3", "npes three", "line 1: `three` in npes"),
         ("npes 3", "npes 2", "line 7: numbers follow the last of the 2 ranks"),

@@ -1,0 +1,31 @@
+#!/bin/bash
+# The MPI-IO baseline: both MPIs must write what `fcoll bench --check` expects, from every kind of exported layout.
+# It also runs `fcoll bench` over MPI.
+set -euo pipefail
+source .ci/lib.sh
+
+use_mpi openmpi
+use_mpi mpich
+need_python mypy pandas pandas-stubs matplotlib
+CARGO_TARGET_DIR=target cargo build -q -p fcoll-cli --features mpi
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+mypy --strict --cache-dir target/mypy benches/mpiio_baseline
+for source in benches/mpiio_baseline/*.c; do
+    mpicc.openmpi -Wall -Wextra -Werror -fsyntax-only "$source"
+done
+
+compare() {
+    python benches/mpiio_baseline/compare.py --fcoll target/debug/fcoll --mib 1 --repeats 1 --dir "$scratch" \
+        --results "$scratch/results" "$@"
+}
+compare --mpi mpicc.mpich,fcoll=target/debug/fcoll --settings tuned --pio-map fixtures/pio/holes-and-duplicates.dat \
+    --cases 'tiles,amr,irregular,structs,pio-*,append-ordered,fields-overwrite' >/dev/null
+compare --mpi mpicc.openmpi --settings default --operations read \
+    --cases small,btio-4,records-independent,cube-nonblocking >/dev/null
+if grep '"failure": "[a-z]' "$scratch/results"; then
+    exit 1
+fi
+compare --load "$scratch/results" --cases '*' --operations write,read --chart "$scratch/chart.svg" | grep 'over 11 cases'
+grep -q '<svg' "$scratch/chart.svg"
