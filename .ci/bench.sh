@@ -7,9 +7,8 @@ source .ci/lib.sh
 use_mpi openmpi
 use_mpi mpich
 need_python mypy pandas pandas-stubs matplotlib
-CARGO_TARGET_DIR=target cargo build -q -p fcoll-cli --features mpi
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+cargo build -q -p fcoll-cli --features mpi
+make_scratch
 
 mypy --strict --cache-dir target/mypy benches/mpiio_baseline
 for source in benches/mpiio_baseline/*.c; do

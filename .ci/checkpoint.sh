@@ -4,14 +4,13 @@ set -euo pipefail
 source .ci/lib.sh
 need_python safetensors numpy crc32c
 
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+make_scratch
 
 CHECKPOINT_KILLS=60 cargo test -q --test checkpoint kill:: -- --nocapture
 
 cargo build -q --example heat --bin fcoll
-fcoll=${CARGO_TARGET_DIR:-target}/debug/fcoll
-heat=("${CARGO_TARGET_DIR:-target}/debug/examples/heat" --size 101 --every 50)
+fcoll=target/debug/fcoll
+heat=(target/debug/examples/heat --size 101 --every 50)
 last=step-000000000200.safetensors
 
 # Runs a command, and requires a line of its output to contain the first argument.

@@ -1,4 +1,4 @@
-#!/usr/bin/env bash
+#!/bin/bash
 # The engine's tests that need gigabytes of disk, or the process to themselves.
 set -euo pipefail
 

@@ -1,4 +1,7 @@
-# Installers shared by the CI scripts. Source this file from the repository root.
+# Set-up shared by the CI scripts. Source this file from the repository root.
+
+# The scripts look for what they built here.
+export CARGO_TARGET_DIR=$PWD/target
 
 # Installs those of the named Debian packages that are missing.
 need_debian() {
@@ -19,11 +22,24 @@ need_python() {
     PATH=$PWD/target/python/bin:$PATH
 }
 
-# Installs Debian's `openmpi` or `mpich`, and points cargo (with a target directory for each) and $MPIEXEC at it.
+# Installs Debian's `openmpi` or `mpich`, and points cargo and $MPIEXEC at it.
 use_mpi() {
     need_debian libclang-dev "lib$1-dev" "${1/openmpi/openmpi-bin}"
-    export MPICC=mpicc.$1 MPIEXEC=mpiexec.$1 CARGO_TARGET_DIR=target/$1
+    export MPICC=mpicc.$1 MPIEXEC=mpiexec.$1
     # Allow root and more ranks than cores, and keep to shared memory.
     export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader UCX_TLS=self,sm
+}
+
+# Installs the serial HDF5 library and points cargo at it; pkg-config would find a parallel build first.
+use_hdf5() {
+    need_debian libhdf5-dev pkg-config
+    HDF5_DIR=/usr/lib/$(cc -dumpmachine)/hdf5/serial
+    export HDF5_DIR
+}
+
+# Makes the directory $scratch, which is removed when the script ends.
+make_scratch() {
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
 }

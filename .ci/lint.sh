@@ -2,9 +2,8 @@
 # Clippy, the compiler and rustdoc, with warnings denied: no feature, each feature, and all of them.
 set -euo pipefail
 source .ci/lib.sh
-need_debian libclang-dev libmpich-dev mpich libhdf5-dev pkg-config
-HDF5_DIR=/usr/lib/$(cc -dumpmachine)/hdf5/serial
-export HDF5_DIR MPICC=mpicc.mpich
+use_hdf5
+use_mpi mpich
 
 cargo clippy --locked --all-targets -- --deny warnings
 for feature in mpi hdf5 ndarray tokio-uring; do

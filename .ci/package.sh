@@ -1,11 +1,9 @@
 #!/bin/bash
 # fcoll as a stranger gets it, outside the checkout: installed from the packages and from git, and as a dependency.
 set -euo pipefail
+source .ci/lib.sh
 checkout=$PWD
-export CARGO_TARGET_DIR=$checkout/target
-
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+make_scratch
 
 # The installation below compiles the very files that were packaged.
 cargo package --quiet --allow-dirty --no-verify --package fcoll-strategies --package fcoll --package fcoll-cli
