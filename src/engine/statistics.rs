@@ -49,7 +49,7 @@ pub struct Statistics {
     pub direct_bytes: u64,
     /// The stored bytes that went through the page cache by system calls.
     pub buffered_bytes: u64,
-    /// The stored bytes that were scattered into a mapping of the file.
+    /// The stored bytes that went through a mapping of the file.
     pub mapped_bytes: u64,
     /// How many ranks accessed storage in the latest call.
     pub aggregators: usize,
