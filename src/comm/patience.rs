@@ -1,5 +1,7 @@
 //! How long a waiting rank stays awake before it sleeps.
 
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
@@ -9,6 +11,9 @@ const SPINS: u32 = 400;
 const AWAKE: Duration = Duration::from_micros(300);
 /// Where ranks share cores, each yield lets the others run; if a few have not helped, the wait is a long one.
 const CROWDED_YIELDS: u32 = 4;
+/// A yield this long gave a peer one turn. A shorter one ran nobody, and a longer one ran real work.
+const PEER_TURN: Range<Duration> = Duration::from_micros(2)..Duration::from_micros(200);
+const TURNS_BEFORE_MOVING: u32 = 3;
 
 pub(super) fn cores() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
@@ -33,18 +38,19 @@ impl Deadline {
     }
 }
 
-#[derive(Clone, Copy)]
 pub(super) struct Patience {
     crowded: bool,
+    /// How many waits in a row ended only after another thread had run briefly on this core.
+    turns_taken: AtomicU32,
 }
 
 impl Patience {
     pub fn new(ranks: usize, cores: usize) -> Self {
-        Self { crowded: ranks > cores }
+        Self { crowded: ranks > cores, turns_taken: AtomicU32::new(0) }
     }
 
     /// Tests `is_ready` for a short while. False means that it is time to sleep, or that the deadline has passed.
-    pub fn stay_awake(self, deadline: Deadline, mut is_ready: impl FnMut() -> bool) -> bool {
+    pub fn stay_awake(&self, deadline: Deadline, mut is_ready: impl FnMut() -> bool) -> bool {
         if self.crowded {
             for _ in 0..CROWDED_YIELDS {
                 if is_ready() || deadline.has_passed() {
@@ -54,19 +60,32 @@ impl Patience {
             }
             return is_ready();
         }
-        let mut since = None;
+        let (mut since, mut took_turn) = (None, false);
         loop {
             for _ in 0..SPINS {
                 if is_ready() {
+                    self.count_turn(took_turn);
                     return true;
                 }
                 hint::spin_loop();
             }
-            if since.get_or_insert_with(Instant::now).elapsed() >= AWAKE || deadline.has_passed() {
+            let now = Instant::now();
+            if now - *since.get_or_insert(now) >= AWAKE || deadline.has_passed() {
                 return false;
             }
-            // Other programs may have pushed the peer onto this core.
+            // The peer may be waiting for this core.
             thread::yield_now();
+            took_turn = PEER_TURN.contains(&now.elapsed());
+        }
+    }
+
+    /// Waking from a read often puts a rank on its peer's core, and the scheduler leaves two threads that keep yielding
+    /// to each other there for many milliseconds, at a fifth of their speed.
+    fn count_turn(&self, took_turn: bool) {
+        let turns = if took_turn { self.turns_taken.load(Ordering::Relaxed) + 1 } else { 0 };
+        self.turns_taken.store(turns % TURNS_BEFORE_MOVING, Ordering::Relaxed);
+        if turns == TURNS_BEFORE_MOVING {
+            super::cores::move_to_another_core();
         }
     }
 }

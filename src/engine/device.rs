@@ -36,6 +36,8 @@ pub(super) struct Access {
     pub(super) mapping: bool,
     /// Whether the bytes add up to the range. Only a hint: an overlap can hide a hole.
     pub(super) dense: bool,
+    /// Whether so little of the range is named that its gaps are not worth reading ahead or allocating.
+    pub(super) sparse: bool,
 }
 
 pub(super) struct Device {
@@ -84,6 +86,7 @@ impl Device {
     pub(super) fn begin(&mut self, terms: &Terms, hints: &ResolvedHints) {
         let geometry = self.file.geometry();
         let dense = terms.stored_bytes >= ranges::len(&terms.facts.range);
+        let sparse = terms.stored_bytes < ranges::len(&terms.facts.range) / 16;
         let short_pieces = !dense && terms.facts.mean_piece_bytes() < LONG_PIECE_BYTES;
         let writes = terms.facts.direction == Direction::Write;
         let others_may_map = hints.mapping && self.file.mappable(Direction::Write).is_some();
@@ -101,7 +104,7 @@ impl Device {
         let direct_alignment = geometry.direct_alignment.filter(|_| direct);
         let cell_bytes = if others_may_map { LARGEST_FOLIO_BYTES } else { 1 };
         let direct_writes = ranges::aligned_inside(&terms.written_range, cell_bytes);
-        self.access = Access { direct_alignment, direct_writes, mapping: hints.mapping && !direct, dense };
+        self.access = Access { direct_alignment, direct_writes, mapping: hints.mapping && !direct, dense, sparse };
         self.meter.totals.direct_reason = reason.into();
         self.depth = self.queue_depth;
     }
@@ -114,8 +117,7 @@ impl Device {
             return Ok(());
         }
         // Pieces this close will touch every block. Otherwise only the size is set, and the holes take no disk.
-        let span_bytes = ranges::len(written);
-        let close = span_bytes / terms.facts.pieces.max(1) <= 1024 && terms.stored_bytes >= span_bytes / 16;
+        let close = ranges::len(written) / terms.facts.pieces.max(1) <= 1024 && !self.access.sparse;
         let wanted = if self.access.dense || close { written.clone() } else { written.end - 1..written.end };
         self.file.allocate(wanted).map_err(|error| Error::io("allocate space", &error).at_offset(written.start))?;
         Ok(())
