@@ -15,8 +15,9 @@ const MESSAGE_BYTES: usize = 512 << 10;
 /// Gets a scratch buffer of `MESSAGE_BYTES`.
 type Operation = fn(&Communicator, &mut [u8]) -> Result<()>;
 
-const OPERATIONS: [(&str, Operation); 7] = [
+const OPERATIONS: [(&str, Operation); 8] = [
     ("agree", |comm, _| comm.agree("sum", 1_u64, |a, b| a + b, black_box).map(drop)),
+    ("agree_80B", |comm, _| comm.agree("extents", [u64::MAX; 8], |lower, _| lower, black_box).map(drop)),
     ("agree_4KiB", |comm, scratch| {
         comm.agree("payload", ByteBuf::from(&scratch[..4096]), |_, higher| higher, |last| last.len()).map(drop)
     }),
