@@ -51,7 +51,7 @@ pub(super) struct Device {
     pub(super) halted: bool,
     transfers: Option<Transfers>,
     queue_depth: usize,
-    /// The most transfers in flight during the current call.
+    /// The most transfers in flight, or waiting for the queue, during the current call.
     pub(super) depth: usize,
     pub(super) pool: BufferPool,
     /// The hull and the byte count of the buffered writes whose write-back has not been started.
@@ -106,7 +106,7 @@ impl Device {
         let direct_writes = ranges::aligned_inside(&terms.written_range, cell_bytes);
         self.access = Access { direct_alignment, direct_writes, mapping: hints.mapping && !direct, dense, sparse };
         self.meter.totals.direct_reason = reason.into();
-        self.depth = self.queue_depth;
+        self.depth = hints.windows_held();
     }
 
     /// Allocates what a large write will fill, so that direct writes run in parallel. One rank does it for all.

@@ -83,6 +83,12 @@ impl ResolvedHints {
         self.queue_depth
     }
 
+    /// The most windows that one rank holds. The two beyond the queue are ready the moment that a transfer ends, so
+    /// the device does not idle while the next is packed.
+    pub fn windows_held(&self) -> usize {
+        self.queue_depth + 2
+    }
+
     /// The largest write that goes straight to one writer when no strategy is named.
     pub fn small_call_bytes(&self) -> u64 {
         self.small_call_bytes

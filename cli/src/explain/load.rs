@@ -46,7 +46,7 @@ pub struct Targets {
 }
 
 impl Load {
-    pub fn of(call: &Call, plan: &dyn Plan, machine: &Machine, queue_depth: usize) -> Self {
+    pub fn of(call: &Call, plan: &dyn Plan, machine: &Machine, windows_held: usize) -> Self {
         let (facts, ranks) = (&call.facts, plan.aggregators());
         let aggregator = |(index, &rank): (usize, &usize)| Aggregator {
             rank,
@@ -58,7 +58,7 @@ impl Load {
         let most_windows = aggregators.iter().map(|aggregator| aggregator.windows).max();
         let most_windows = most_windows.unwrap_or(facts.largest_rank_bytes.div_ceil(WINDOW_BYTES));
         let window_bytes = longest_window(call, plan);
-        let windows_per_cycle = plan.windows_per_cycle().min(queue_depth as u64);
+        let windows_per_cycle = plan.windows_per_cycle().min(windows_held as u64);
         let mut load = Self {
             aggregator_nodes: aggregators.iter().map(|aggregator| aggregator.node).collect::<HashSet<_>>().len(),
             aggregators,

@@ -107,7 +107,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let call = Call::of(&workload, args.call, direction)?;
     let (facts, registry, settings) = (&call.facts, hints.registry(), hints.settings());
 
-    let load = |plan: &dyn Plan| Load::of(&call, plan, &machine, hints.queue_depth());
+    let load = |plan: &dyn Plan| Load::of(&call, plan, &machine, hints.windows_held());
     let bids = registry.bids(facts, &machine, settings).map(|(strategy, bid)| Offer {
         strategy: strategy.name(),
         priority: bid.priority(),
