@@ -42,12 +42,12 @@ impl<'a> Aggregator<'a> {
         index: usize,
         announced: Vec<(usize, u64)>,
         flow: &mut impl Flow,
-    ) -> Result<Self> {
+    ) -> Self {
         let expected = announced.into_iter().map(|(rank, start)| Reverse((start, rank))).collect();
         let mut this = Self { comm, schedule, part, index, expected, open: None, shapes: HashMap::new(), own_bytes: 0 };
-        this.expect_local(comm.rank(), None, flow)?;
-        this.expect_local(REGIONS, None, flow)?;
-        Ok(this)
+        this.expect_local(comm.rank(), None, flow);
+        this.expect_local(REGIONS, None, flow);
+        this
     }
 
     pub(super) fn is_done(&self) -> bool {
@@ -99,7 +99,7 @@ impl<'a> Aggregator<'a> {
             flow.add(Origin::Own, shares, &[])?;
         }
         if [self.comm.rank(), REGIONS].contains(&contributor) {
-            self.expect_local(contributor, Some(due), flow)?;
+            self.expect_local(contributor, Some(due), flow);
             return Ok(true);
         }
         let Some(message) = self.comm.try_receive(Some(contributor), REQUESTS)? else { return Ok(false) };
@@ -116,16 +116,15 @@ impl<'a> Aggregator<'a> {
     }
 
     /// Queues the next window that this rank's own entries, or the regions, touch.
-    fn expect_local(&mut self, contributor: usize, previous: Option<&Due>, flow: &mut impl Flow) -> Result<()> {
+    fn expect_local(&mut self, contributor: usize, previous: Option<&Due>, flow: &mut impl Flow) {
         if flow.device().halted {
-            return Ok(());
+            return;
         }
         let touched = |offset| match contributor {
             REGIONS => flow.next_declared(offset),
             _ => self.part.next_touched(offset),
         };
-        let next = self.schedule.next_touched(self.index, previous, touched)?;
-        self.expected.extend(next.map(|due| Reverse((due.range.start, contributor))));
-        Ok(())
+        let next = self.schedule.next_touched(self.index, previous, touched);
+        self.expected.extend(flow.device().unless_failed(next).map(|due| Reverse((due.range.start, contributor))));
     }
 }

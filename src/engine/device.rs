@@ -150,6 +150,11 @@ impl Device {
         self.failure.get_or_insert(error);
     }
 
+    /// What `outcome` holds; its error fails the call.
+    pub(super) fn unless_failed<T>(&mut self, outcome: Result<Option<T>>) -> Option<T> {
+        outcome.map_err(|error| self.fail(error)).ok().flatten()
+    }
+
     pub(super) fn fail_io(&mut self, action: &str, offset: u64, error: &io::Error) {
         self.fail(Error::io(action, error).at_offset(offset));
     }

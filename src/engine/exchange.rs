@@ -6,7 +6,7 @@ use super::aggregator::Aggregator;
 use super::flow::Flow;
 use super::part::Part;
 use super::ranges;
-use super::schedule::Schedule;
+use super::schedule::{Schedule, UNTILED};
 use super::sender::Sender;
 use super::statistics::Phase;
 use crate::Result;
@@ -27,12 +27,11 @@ pub(super) fn run<F: Flow>(
     own_bytes: u64,
     flow: &mut F,
 ) -> Result<()> {
-    schedule.check(comm.size())?;
-    let mut sender = Sender::new(comm, schedule, part, budget_bytes::<F>(schedule, flow.device().depth, own_bytes))?;
+    let budget_bytes = budget_bytes::<F>(schedule, flow.device().depth, own_bytes);
+    let mut sender = Sender::new(comm, schedule, part, budget_bytes, flow.device());
     let announced = comm.sparse_exchange(sender.announcements())?;
     let index = schedule.plan.aggregators().iter().position(|&rank| rank == comm.rank());
-    let mut aggregator =
-        index.map(|index| Aggregator::new(comm, schedule, part, index, announced, flow)).transpose()?;
+    let mut aggregator = index.map(|index| Aggregator::new(comm, schedule, part, index, announced, flow));
     flow.device().meter.lap(Phase::Plan);
 
     loop {
@@ -61,7 +60,7 @@ pub(super) fn run<F: Flow>(
 
     let moved_bytes = sender.requested_bytes + aggregator.map_or(0, |aggregator| aggregator.own_bytes);
     if moved_bytes != own_bytes && !flow.device().halted {
-        flow.device().fail(schedule.flaw("its windows do not tile the range of the call"));
+        flow.device().fail(schedule.flaw(UNTILED));
     }
     Ok(())
 }

@@ -30,8 +30,8 @@ pub(super) enum Origin {
     Carried,
 }
 
-/// An `Err` from these methods is a failure of communication, which ends the call at once. Failures of storage and
-/// of visitors go to [`Device::fail`], and the call drains.
+/// An `Err` from these methods is a failure of communication, which ends the call at once. Failures of storage, of
+/// plans and of visitors go to [`Device::fail`], and the call drains.
 pub(super) trait Flow {
     /// Whether the data travels with the request, or with the reply.
     const SENDS_DATA: bool;

@@ -5,6 +5,7 @@ mod coverage;
 mod device;
 mod exchange;
 mod flow;
+mod locks;
 mod overlapping;
 mod part;
 mod ranges;
@@ -26,6 +27,7 @@ use std::time::Instant;
 
 use device::Device;
 use flow::Scratch;
+use locks::RangeLocks;
 pub(crate) use part::Entry;
 pub(crate) use regions::{Fill, Regions};
 pub use regions::{Visitor, WindowView};
@@ -47,8 +49,9 @@ pub(crate) struct Setup {
     pub(crate) path: Arc<Path>,
     pub(crate) rank: usize,
     pub(crate) hints: Arc<ResolvedHints>,
-    /// Whether this rank has written independently since its last collective read.
+    /// Whether this rank has finished an independent write since its last collective read began.
     pub(crate) wrote_alone: Arc<AtomicBool>,
+    pub(crate) locks: Arc<RangeLocks>,
 }
 
 /// One rank's state for the calls on one file. It is `Send + 'static`, so a worker thread can run it.

@@ -2,8 +2,14 @@
 
 use std::ops::Range;
 
-use super::ranges;
+use super::{WINDOW_BYTES, ranges};
 use crate::datatype::{Arrangement, Layout};
+
+/// An entry that straddles the starts of this many others is indexed by its pieces instead of its bounds...
+const CROWD_ENTRIES: usize = 64;
+/// ...if they are no more than this, or than the entry's part of `SPARE_NODES`.
+const FEW_PIECES: u64 = 16;
+const SPARE_NODES: u64 = 1 << 18;
 
 /// Where one buffer of a call lies in the file. Its bounds are not negative.
 pub(crate) struct Entry {
@@ -20,6 +26,10 @@ impl Entry {
 
     pub(super) fn ascends(&self) -> bool {
         matches!(self.layout.arrangement(), Arrangement::Ascending)
+    }
+
+    fn is_indexed(&self) -> bool {
+        self.layout.size() > 0 && self.ascends()
     }
 }
 
@@ -74,7 +84,7 @@ pub(super) fn total_span(shares: &[Share]) -> Range<u64> {
 /// The ascending entries of a call as an interval tree, so that a window costs only the entries that reach it.
 pub(super) struct Part<'a> {
     entries: &'a [Entry],
-    /// Sorted by start. The middle of any stretch is the root of that stretch.
+    /// One or more for each entry, sorted by start. The middle of any stretch is the root of that stretch.
     nodes: Vec<Node>,
 }
 
@@ -86,16 +96,17 @@ struct Node {
 
 impl<'a> Part<'a> {
     pub(super) fn new(entries: &'a [Entry]) -> Self {
-        let indexed = entries.iter().enumerate().filter(|(_, entry)| entry.layout.size() > 0 && entry.ascends());
+        let indexed = entries.iter().enumerate().filter(|(_, entry)| entry.is_indexed());
         let mut nodes: Vec<_> =
             indexed.map(|(number, entry)| Node { bounds: entry.bounds(), subtree_end: 0, entry: number }).collect();
         nodes.sort_unstable_by_key(|node| node.bounds.start);
+        split_straddlers(&mut nodes, entries);
         link(&mut nodes);
         Self { entries, nodes }
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = &'a Entry> {
-        self.nodes.iter().map(|node| &self.entries[node.entry])
+        self.entries.iter().filter(|entry| entry.is_indexed())
     }
 
     pub(super) fn bytes_before(&self, offset: u64) -> u64 {
@@ -113,6 +124,7 @@ impl<'a> Part<'a> {
             }
         });
         shares.sort_unstable_by_key(|share| share.entry);
+        shares.dedup_by_key(|share| share.entry);
         shares
     }
 
@@ -126,6 +138,37 @@ impl<'a> Part<'a> {
             next = Some(next.map_or(touched, |next| next.min(touched)));
         });
         next
+    }
+}
+
+/// Without this, each window would search every entry that has one piece before it and one after.
+fn split_straddlers(nodes: &mut Vec<Node>, entries: &[Entry]) {
+    let whole_nodes = nodes.len();
+    for index in 0..whole_nodes.saturating_sub(CROWD_ENTRIES) {
+        let (end, entry) = (nodes[index].bounds.end, nodes[index].entry);
+        let layout = &entries[entry].layout;
+        if end <= nodes[index + CROWD_ENTRIES].bounds.start
+            || layout.pieces() > FEW_PIECES.max(SPARE_NODES / whole_nodes as u64)
+        {
+            continue;
+        }
+        // A gap matters only if it is longer than a window, and not short beside the entry's own bytes.
+        let step_bytes = WINDOW_BYTES.max(layout.size() / FEW_PIECES);
+        let (mut last, mut start) = (index, nodes[index].bounds.start);
+        while let stream = layout.stream_before(start + step_bytes)
+            && stream < layout.size()
+        {
+            let stretch_end = layout.offset_at(stream - 1) as u64 + 1;
+            start = layout.offset_at(stream) as u64;
+            if start > stretch_end {
+                nodes[last].bounds.end = stretch_end;
+                last = nodes.len();
+                nodes.push(Node { bounds: start..end, subtree_end: 0, entry });
+            }
+        }
+    }
+    if nodes.len() > whole_nodes {
+        nodes.sort_unstable_by_key(|node| node.bounds.start);
     }
 }
 
@@ -145,5 +188,28 @@ fn for_each_reaching(nodes: &[Node], range: &Range<u64>, found: &mut impl FnMut(
             found(root.entry);
         }
         for_each_reaching(&nodes[middle + 1..], range, found);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::datatype::Datatype;
+
+    #[test]
+    fn a_window_does_not_cost_the_entries_that_only_straddle_it() {
+        const ENTRIES: u64 = 2000;
+        let three_arrays = Datatype::byte().resized(0, (ENTRIES << 20) as i64).unwrap();
+        let entry = |number| Entry { layout: Layout::new(&three_arrays, 3, (number << 20) as i64).unwrap(), copies: 3 };
+        let entries: Vec<_> = (0..ENTRIES).map(entry).collect();
+        let part = Part::new(&entries);
+        for number in (0..3 * ENTRIES).step_by(7) {
+            let (window, mut reached) = (number << 20..(number + 1) << 20, 0);
+            for_each_reaching(&part.nodes, &window, &mut |_| reached += 1);
+            assert!(reached < 100, "{reached} entries are searched for window {number}");
+            assert_eq!(total_span(&part.shares(&window)), window.start..window.start + 1);
+            assert_eq!(part.next_touched(window.start + 1), (number + 1 < 3 * ENTRIES).then_some(window.end));
+        }
+        assert_eq!(part.bytes_before(u64::MAX), 3 * ENTRIES);
     }
 }

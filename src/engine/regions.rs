@@ -67,13 +67,15 @@ impl Fill {
     }
 }
 
-/// The same on every rank. All lookups need [`Regions::normalise`] first.
+/// Declared alike on every rank. All lookups need [`Regions::normalise`] first.
 #[derive(Default)]
 pub(crate) struct Regions<'a> {
     pub(crate) fills: Vec<Fill>,
     pub(crate) visited: Vec<Range<u64>>,
     /// The visitor, and the size of the blocks that it must see whole.
     pub(crate) visitor: Option<(&'a mut dyn Visitor, u64)>,
+    /// How much of the fills and the visited regions this rank's windows have held so far.
+    pub(super) served_bytes: u64,
 }
 
 impl Regions<'_> {
@@ -132,11 +134,17 @@ impl Regions<'_> {
         cut(&self.visited, |range| range, window).map(|(_, range)| range)
     }
 
+    /// What [`served_bytes`](Self::served_bytes) of all ranks add up to after a call on `range`.
+    pub(super) fn bytes_in(&self, range: &Range<u64>) -> u64 {
+        self.ranges().map(|region| ranges::len(&ranges::intersection(&region, range))).sum()
+    }
+
     /// Fills the gaps of `window` that lie in fill regions. `buffer` starts at file offset `base`.
-    pub(super) fn fill(&self, window: &Range<u64>, buffer: &mut [u8], base: u64, coverage: &mut Coverage) {
+    pub(super) fn fill(&mut self, window: &Range<u64>, buffer: &mut [u8], base: u64, coverage: &mut Coverage) {
         for (fill, range) in cut(&self.fills, |fill| &fill.range, window) {
             coverage.gaps(range.clone()).for_each(|gap| fill.paint(gap.start, &mut buffer[ranges::within(&gap, base)]));
             coverage.mark(&range);
+            self.served_bytes += ranges::len(&range);
         }
     }
 
@@ -150,6 +158,7 @@ impl Regions<'_> {
     ) -> Result<()> {
         let Some((visitor, _)) = &mut self.visitor else { return Ok(()) };
         for (_, range) in cut(&self.visited, |range| range, window) {
+            self.served_bytes += ranges::len(&range);
             // A recycled buffer holds an earlier window's bytes, which would make a checksum differ from run to run.
             for gap in coverage.iter().flat_map(|coverage| coverage.gaps(range.clone())) {
                 buffer[ranges::within(&gap, base)].fill(0);

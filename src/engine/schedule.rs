@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use super::{MAX_WINDOW_BYTES, ranges};
-use crate::strategies::{Facts, Plan};
+use crate::strategies::{Facts, Plan, Window};
 use crate::{Error, Result};
+
+pub(super) const UNTILED: &str = "its windows do not tile the range of the call";
 
 /// A window that is due, and its place in the one order that all ranks send in.
 pub(super) struct Due {
@@ -19,20 +21,17 @@ pub(super) struct Schedule<'a> {
 }
 
 impl Schedule<'_> {
-    /// Refuses a list of aggregators that would leave some rank waiting for ever.
-    pub(super) fn check(&self, ranks: usize) -> Result<()> {
-        let mut aggregators = self.plan.aggregators().to_vec();
-        aggregators.sort_unstable();
-        if aggregators.last().is_some_and(|&rank| rank >= ranks) || !aggregators.is_sorted_by(|a, b| a < b) {
-            return Err(self.flaw("its aggregators are not distinct ranks of the communicator"));
-        }
-        Ok(())
-    }
-
-    /// The window of `aggregator` that starts at `start`.
+    /// The window of `aggregator` that some rank found to start at `start`.
     pub(super) fn window(&self, aggregator: usize, start: u64) -> Result<Due> {
-        let due = self.next_window(aggregator, start)?.filter(|due| due.range.start == start);
-        due.ok_or_else(|| self.flaw("its windows differ between ranks"))
+        let window = self.plan.window_at(start);
+        let range = ranges::intersection(&window.range, &self.facts.range);
+        if window.aggregator != aggregator
+            || range.start != start
+            || !(1..=MAX_WINDOW_BYTES).contains(&ranges::len(&range))
+        {
+            return Err(self.flaw("its windows differ between ranks"));
+        }
+        Ok(Due { range, step: window.step })
     }
 
     /// The first window of `aggregator` after `previous` that holds an offset which `next_touched` yields.
@@ -68,13 +67,32 @@ impl Schedule<'_> {
         if ranges::len(&range) > MAX_WINDOW_BYTES {
             return Err(self.flaw("a window is longer than 64 MiB"));
         }
+        // Counting bytes finds a window that is left out, unless another is served twice.
+        let is_own = |holder: Window| holder == window && window.aggregator == aggregator;
+        if !range.is_empty() && !is_own(self.plan.window_at(range.start)) {
+            return Err(self.flaw("`next_window` and `window_at` disagree"));
+        }
         if range.end < self.facts.range.end && !range.end.is_multiple_of(self.facts.block_bytes.unwrap_or(1)) {
             return Err(self.flaw("a window splits one of the visitor's blocks"));
         }
         Ok((!range.is_empty()).then_some(Due { range, step: window.step }))
     }
 
-    pub(super) fn flaw(&self, flaw: &str) -> Error {
-        Error::invalid(format!("strategy `{}` made an impossible plan: {flaw}", self.strategy))
+    pub(super) fn flaw(&self, cause: &str) -> Error {
+        flaw(self.strategy, cause)
     }
+}
+
+/// Refuses a list of aggregators that would leave some rank waiting for ever.
+pub(super) fn check_aggregators(strategy: &str, aggregators: &[usize], ranks: usize) -> Result<()> {
+    let mut sorted = aggregators.to_vec();
+    sorted.sort_unstable();
+    if sorted.last().is_some_and(|&rank| rank >= ranks) || !sorted.is_sorted_by(|a, b| a < b) {
+        return Err(flaw(strategy, "its aggregators are not distinct ranks of the communicator"));
+    }
+    Ok(())
+}
+
+pub(super) fn flaw(strategy: &str, cause: &str) -> Error {
+    Error::invalid(format!("strategy `{strategy}` made an impossible plan: {cause}"))
 }

@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use super::device::Device;
 use super::flow::{Flow, REPLIES, REQUESTS};
 use super::part::{self, Part};
 use super::schedule::{Due, Schedule};
@@ -53,16 +54,18 @@ impl<'a> Sender<'a> {
         schedule: &'a Schedule<'a>,
         part: &'a Part<'a>,
         budget_bytes: usize,
-    ) -> Result<Self> {
+        device: &mut Device,
+    ) -> Self {
         let mut edges = Vec::new();
+        let touched = |offset| part.next_touched(offset);
         for (aggregator, &rank) in schedule.plan.aggregators().iter().enumerate() {
             if rank != comm.rank()
-                && let Some(next) = schedule.next_touched(aggregator, None, |offset| part.next_touched(offset))?
+                && let Some(next) = device.unless_failed(schedule.next_touched(aggregator, None, touched))
             {
                 edges.push(Edge { aggregator, rank, next, shapes: SentShapes::new() });
             }
         }
-        Ok(Self {
+        Self {
             comm,
             schedule,
             part,
@@ -73,7 +76,7 @@ impl<'a> Sender<'a> {
             unanswered_bytes: 0,
             unanswered_requests: 0,
             requested_bytes: 0,
-        })
+        }
     }
 
     /// Each aggregator that this rank touches, with the start of the first such window.
@@ -96,7 +99,8 @@ impl<'a> Sender<'a> {
         if !flow.device().halted {
             (shares, sequel) = (self.part.shares(&edge.next.range), Sequel::Done);
             let touched = |offset| self.part.next_touched(offset);
-            if let Some(next) = self.schedule.next_touched(edge.aggregator, Some(&edge.next), touched)? {
+            let next = self.schedule.next_touched(edge.aggregator, Some(&edge.next), touched);
+            if let Some(next) = flow.device().unless_failed(next) {
                 sequel = Sequel::Window(next.range.start);
                 self.order.push(Reverse((next.step, number)));
                 edge.next = next;

@@ -10,7 +10,7 @@ use super::flow::{self, Context, Flow};
 use super::part::{Entry, Part};
 use super::reader::Reader;
 use super::regions::Regions;
-use super::schedule::Schedule;
+use super::schedule::{self, Schedule};
 use super::statistics::{Phase, Report};
 use super::summary::{Summary, Terms};
 use super::writer::Writer;
@@ -46,10 +46,9 @@ const INDEPENDENT: &str = "independent";
 impl Engine {
     pub(crate) fn write<'a>(&mut self, call: Call<'a, Source<'a>>) -> Result<Report> {
         let Call { entries, memory: sources, mut regions, error } = call;
-        self.guarded(|engine, locked| {
+        let verdict = self.guarded(|engine, locked| {
             let part = Part::new(&entries);
             let mut summary = engine.summarise(&entries, &mut regions, error);
-            engine.setup.wrote_alone.fetch_or(engine.machine.is_none(), Ordering::Relaxed);
             let bytes = total_bytes(&entries);
             if let Ok(summary) = &mut summary
                 && engine.carries_small_calls()
@@ -78,8 +77,11 @@ impl Engine {
             let choice = engine.prepare(&terms)?;
             let context = engine.context(&mut regions, &terms);
             let outcome = run(context.comm, &choice, &terms, &part, bytes, &mut Writer::new(context, &sources));
-            engine.conclude(outcome, bytes, &choice, &terms)
-        })
+            engine.conclude(outcome, bytes, &choice, &terms, &regions)
+        });
+        // Not before: a collective read on another thread would clear the flag while the bytes were still to come.
+        self.setup.wrote_alone.fetch_or(self.machine.is_none(), Ordering::Release);
+        verdict
     }
 
     pub(crate) fn read<'a>(&mut self, call: Call<'a, Sink<'a>>) -> Result<Report> {
@@ -131,7 +133,7 @@ impl Engine {
                 sink.finish(read_bytes);
                 bytes += read_bytes;
             }
-            engine.conclude(outcome, bytes, &choice, &terms)
+            engine.conclude(outcome, bytes, &choice, &terms, &regions)
         })
     }
 
@@ -139,7 +141,7 @@ impl Engine {
         let limit_bytes = self.setup.hints.small_call_bytes;
         // Others may have preloaded before this rank's independent write ended; then all must read again.
         self.carries_small_calls()
-            && !self.setup.wrote_alone.swap(false, Ordering::Relaxed)
+            && !self.setup.wrote_alone.swap(false, Ordering::Acquire)
             && !self.atomic
             && summary.is_small(limit_bytes / self.comm.size() as u64)
             && ranges::len(&summary.range()) <= limit_bytes
@@ -151,9 +153,12 @@ impl Engine {
         self.device.meter.start_call();
         let mut locked = None;
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| call(self, &mut locked)));
-        let unlocked = locked.map_or(Ok(()), |range| self.setup.file.unlock_range(range));
+        let unlocked = locked.map_or(Ok(()), |range| self.setup.locks.release(&*self.setup.file, &range));
         let outcome = outcome.unwrap_or_else(|payload| {
-            self.comm.abort(self.setup.own(Error::new(ErrorKind::PeerFailed, "panicked during a read or write")));
+            // Nobody waits for an independent call, and the next may come from a thread that did nothing wrong.
+            if self.machine.is_some() {
+                self.comm.abort(self.setup.own(Error::new(ErrorKind::PeerFailed, "panicked during a read or write")));
+            }
             drop(self.device.finish());
             panic::resume_unwind(payload)
         });
@@ -191,7 +196,7 @@ impl Engine {
     /// In atomic mode, rank 0 holds one lock for all ranks until the verdict.
     fn lock(&self, range: &Range<u64>, exclusive: bool, locked: &mut Option<Range<u64>>) -> Result<()> {
         if self.atomic && !range.is_empty() {
-            let locking = self.setup.file.lock_range(range.clone(), exclusive);
+            let locking = self.setup.locks.acquire(&*self.setup.file, range, exclusive);
             locking.map_err(|error| Error::io("lock the range", &error).at_offset(range.start))?;
             *locked = Some(range.clone());
         }
@@ -224,6 +229,7 @@ impl Engine {
             return Ok((strategy.name(), None));
         }
         let plan = strategy.plan(&terms.facts, machine, &hints.settings);
+        schedule::check_aggregators(strategy.name(), plan.aggregators(), self.comm.size())?;
         let aggregates = !plan.aggregators().is_empty();
         if !aggregates && terms.facts.block_bytes.is_some() && self.comm.size() > 1 {
             let cause = format!("strategy `{}` has no aggregators, which fills and visitors need", strategy.name());
@@ -238,13 +244,26 @@ impl Engine {
     }
 
     /// Waits for this rank's transfers, then for everybody's verdict.
-    fn conclude(&mut self, exchanged: Result<()>, bytes: u64, choice: &Choice, terms: &Terms) -> Result<Report> {
+    fn conclude(
+        &mut self,
+        exchanged: Result<()>,
+        bytes: u64,
+        choice: &Choice,
+        terms: &Terms,
+        regions: &Regions<'_>,
+    ) -> Result<Report> {
         let stored = self.device.finish().map_err(|error| self.setup.own(error));
         if let Err(error) = exchanged {
             // Others may be waiting for this rank's messages. If the context failed first, its error stands.
             self.comm.abort(self.setup.own(error));
         }
-        let verdict = super::settle(&self.comm, "settle", stored, || Ok(()));
+        // Each rank has counted its own entries' bytes; only all together can count those of the regions.
+        let sum = |lower: Result<u64>, higher: Result<u64>| Ok(lower?.wrapping_add(higher?));
+        let check = |served_bytes: Result<u64>| match served_bytes? == regions.bytes_in(&terms.facts.range) {
+            true => Ok(()),
+            false => Err(schedule::flaw(choice.0, schedule::UNTILED)),
+        };
+        let verdict = self.comm.agree("settle", stored.map(|()| regions.served_bytes), sum, check).flatten();
         self.device.meter.lap(Phase::Exchange);
         let aggregators = choice.1.as_ref().map_or(terms.facts.active_ranks, |plan| plan.aggregators().len());
         verdict.map(|()| self.report(bytes, choice.0, aggregators))

@@ -53,7 +53,7 @@ impl Handle {
     }
 
     pub(super) fn engine(&self) -> MutexGuard<'_, Engine> {
-        // A call that panics has drained its transfers and failed its context, so later calls return that error.
+        // A call that panics has drained its transfers. A collective one has also failed its context.
         lock(&self.engine)
     }
 
@@ -69,7 +69,7 @@ impl Handle {
 }
 
 /// A handle for independent calls on a [`File`](super::File), for use from other threads. Its calls wait for each
-/// other, but never for a collective call.
+/// other, but for a collective call only in atomic mode, while that holds the lock on their bytes.
 #[derive(Clone)]
 pub struct Independent {
     pub(super) handle: Handle,

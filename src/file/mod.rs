@@ -200,9 +200,10 @@ impl File {
         &self.setup().hints
     }
 
-    /// The file's own context, in which a layer above can agree on things between calls. It must not be used while
-    /// requests are outstanding.
+    /// The file's own context, in which a layer above can agree on things between calls. Requests use it too, so
+    /// this waits for those that are outstanding; a clone must not be used while later ones are.
     pub fn communicator(&self) -> &Communicator {
+        self.finish_requests();
         &self.comm
     }
 

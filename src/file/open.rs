@@ -166,8 +166,8 @@ impl OpenOptions {
         })?;
         machine.nodes = (0..comm.size()).map(|rank| comm.node_of(rank)).collect();
         let syncs_for_node = !machine.local || !machine.nodes[..comm.rank()].contains(&comm.node_of(comm.rank()));
-        let setup =
-            Setup { file: opened?, path, rank: comm.rank(), hints: Arc::new(hints), wrote_alone: Arc::default() };
+        let (wrote_alone, locks) = Default::default();
+        let setup = Setup { file: opened?, path, rank: comm.rank(), hints: Arc::new(hints), wrote_alone, locks };
         let permits = Arc::new(Permits { read: self.read, write: self.write, failed_sync: OnceLock::new() });
         Ok(File {
             worker: None,

@@ -5,11 +5,14 @@ use fcoll::{Datatype, Distribution, Order, Primitive};
 mod against_model;
 mod bad_input;
 mod entries;
+mod faulty_plans;
 mod fixtures;
 mod harness;
 mod heavy;
 mod known_answers;
+mod paths;
 mod regions;
+mod threads;
 #[path = "../model/typemap.rs"]
 #[allow(dead_code, reason = "files take only the ascending types")]
 mod typemap;
