@@ -4,12 +4,10 @@ set -euo pipefail
 source .ci/lib.sh
 
 use_mpi openmpi
-export CARGO_TARGET_DIR=target
 cargo build --features mpi --bin fcoll --example heat --example strategy
 PATH=$PWD/target/debug:$PWD/target/debug/examples:$PATH
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
+make_scratch
+cd "$scratch"
 
 FCOLL_SERVERS=1 strategy | grep 'rank 5 had 0 bytes and stored 4194304 (io_servers)'
 

@@ -8,6 +8,7 @@
 //! | save and restore a simulation | [`checkpoint`] |
 //! | write npy or HDF5 | [`formats`] |
 //! | tune, or plug in a planner or a back end | [`Hints`], [`strategies`], [`storage`] |
+//! | build a tool on recorded calls | [`pattern`] |
 
 mod error;
 pub use error::{Error, ErrorKind, Result};
@@ -31,8 +32,7 @@ pub use fcoll_strategies as strategies;
 mod hints;
 pub use hints::{HintEntry, HintSource, Hints, ResolvedHints, format_size, parse_size, read_text};
 
-mod pattern;
-pub use pattern::{Declared, Footprint, Pattern, RecordedAccess, RecordedCall, RecordedFile};
+pub mod pattern;
 
 mod engine;
 pub use engine::{Report, Statistics, Visitor, WindowView};

@@ -7,6 +7,8 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
+use crate::words::printable;
+
 pub const INK: RGBColor = RGBColor(33, 37, 41);
 pub const FAINT_INK: RGBColor = RGBColor(96, 104, 112);
 pub const BLANK: RGBColor = RGBColor(238, 240, 242);
@@ -93,9 +95,4 @@ impl Canvas<'_> {
         }
         Ok(())
     }
-}
-
-/// Replaces the characters that XML forbids, and that would end a comment line or steer a terminal.
-pub fn printable(text: &str) -> String {
-    text.replace(|letter: char| letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
 }

@@ -11,6 +11,7 @@ mod ranks;
 mod run;
 mod scratch;
 mod tune;
+mod words;
 mod workload;
 
 use std::process::ExitCode;

@@ -28,7 +28,7 @@ pub(super) const SMALL_CALL_SIZE: Parameter = Parameter {
     unit: Unit::Bytes,
     default: Some(DEFAULT_SMALL_CALL_BYTES),
     allowed: 0..=4 << 20,
-    help: "a write of at most this much in all goes straight to one writer, unless a strategy is named",
+    help: "a call of at most this much in all needs no plan or exchange, unless a strategy is named",
 };
 
 /// One hint.
@@ -75,7 +75,7 @@ impl<'a> Key<'a> {
             Self::Strategy => "the strategy for collective calls; auto: the highest bidder",
             Self::Backend => "io_uring, pwritev or tokio_uring; auto: io_uring where the kernel allows it",
             Self::Direct => "bypass the page cache for large transfers; auto: on local block file systems",
-            Self::Mapping => "write around holes through a shared mapping, on local file systems",
+            Self::Mapping => "write and read around holes through a shared mapping, on local file systems",
             Self::QueueDepth => QUEUE_DEPTH.help,
             Self::SmallCallSize => SMALL_CALL_SIZE.help,
             Self::Parameter(_, parameter) => parameter.help,

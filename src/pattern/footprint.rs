@@ -8,7 +8,8 @@ use crate::{Datatype, Error, Result};
 /// The bytes of a file that one entry of a call touches, for tools that reason about calls without making them.
 ///
 /// ```
-/// use fcoll::{Datatype, Footprint};
+/// use fcoll::pattern::Footprint;
+/// use fcoll::Datatype;
 ///
 /// let every_other_word = Datatype::of::<u64>().resized(0, 16)?;
 /// let footprint = Footprint::new(8, &every_other_word, 0..1 << 40)?;

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::process::Command;
 
+use fcoll::pattern::{Footprint, Pattern, RecordedCall};
 use fcoll::strategies::Direction;
-use fcoll::{Communicator, Datatype, File, Footprint, Pattern, RecordedCall, WriteBatch};
+use fcoll::{Communicator, Datatype, File, WriteBatch};
 use tempfile::TempDir;
 
 const RANKS: usize = 3;

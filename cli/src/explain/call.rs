@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use fcoll::Footprint;
+use fcoll::pattern::Footprint;
+use fcoll::strategies::ranges::{hull, intersection, len};
 use fcoll::strategies::{Direction, Facts};
 
 use crate::workload::Workload;
@@ -56,7 +57,7 @@ impl Call {
             }
             ensure!(entries.len() <= MAX_ENTRIES, "the call has more than {MAX_ENTRIES} entries on all ranks together");
             facts.disjoint &= intersection(&facts.range, &range).is_empty();
-            widest_rank_bytes = widest_rank_bytes.max(range.end - range.start);
+            widest_rank_bytes = widest_rank_bytes.max(len(&range));
             facts.range = hull(facts.range, range);
             facts.bytes = facts.bytes.checked_add(bytes).context("the call moves more than 16 EiB")?;
             facts.active_ranks += usize::from(bytes > 0);
@@ -97,23 +98,6 @@ fn heaviest(workload: &Workload) -> Result<u64> {
         Some((-*bytes, call))
     });
     Ok(totals.min().map_or(0, |(_, call)| call))
-}
-
-fn hull(a: Range<u64>, b: Range<u64>) -> Range<u64> {
-    match (a.is_empty(), b.is_empty()) {
-        (true, _) => b,
-        (_, true) => a,
-        _ => a.start.min(b.start)..a.end.max(b.end),
-    }
-}
-
-pub fn intersection(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
-    let start = a.start.max(b.start);
-    start..a.end.min(b.end).max(start)
-}
-
-pub fn len(range: &Range<u64>) -> u64 {
-    range.end - range.start
 }
 
 /// Stretch number `index` when `range` is cut in `ways` as evenly as can be.

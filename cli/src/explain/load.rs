@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
+use fcoll::strategies::ranges::{intersection, len};
 use fcoll::strategies::{Machine, Plan, Stripes, WINDOW_BYTES};
 use serde::Serialize;
 
-use super::call::{Call, intersection, len};
+use super::call::Call;
 
 /// The most windows or stripes that one walk visits, over all ranks: about a second's worth.
 const WALK_STEPS: u64 = 1 << 24;

@@ -208,7 +208,12 @@ impl MachineArgs {
         let opened = std::fs::File::open(path).and_then(|file| LocalStorage::new(Backend::Pwritev).adopt(file));
         let file = opened.with_context(|| format!("cannot inspect {}", path.display()))?;
         let geometry = file.geometry();
-        let stripes = geometry.stripes.as_ref().map(|stripes| Stripes { bytes: stripes.bytes, count: stripes.count });
-        Ok(Machine { nodes, cores, local: geometry.local, block_bytes: geometry.block_bytes, stripes })
+        Ok(Machine {
+            nodes,
+            cores,
+            local: geometry.local,
+            block_bytes: geometry.block_bytes,
+            stripes: geometry.stripes,
+        })
     }
 }

@@ -3,14 +3,15 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use fcoll::strategies::ranges::{intersection, len};
 use fcoll::strategies::{Plan, Window};
 use indicatif::BinaryBytes;
 use plotters::style::RGBColor;
 
 use super::Explanation;
-use super::call::{Call, intersection, len, stretch};
-use super::text::count;
+use super::call::{Call, stretch};
 use crate::chart::{self, ALARM, BLANK, CATEGORIES, Canvas, Lettering};
+use crate::words::count;
 
 const MARGIN: i32 = 20;
 const STRIP_WIDTH: i32 = 1024;

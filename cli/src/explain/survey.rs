@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use fcoll::strategies::ranges::len;
 use serde::Serialize;
 
-use super::call::{Call, len, stretch};
+use super::call::{Call, stretch};
 
 /// Up to this many pieces, every one is looked at. That takes a few seconds.
 const EXACT_PIECES: u64 = 1 << 25;

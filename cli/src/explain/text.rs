@@ -7,16 +7,10 @@ use indicatif::{BinaryBytes, HumanCount};
 
 use super::Explanation;
 use super::load::Load;
-use crate::chart::printable;
+use crate::words::{count, printable};
 
 /// How many ranks, pairs or aggregators are shown.
 const LISTED: usize = 8;
-
-/// A count with its noun, such as `1 rank` or `1,000 ranks`.
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    let number = number.try_into().unwrap_or(u64::MAX);
-    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
-}
 
 fn between([least, most]: [usize; 2], noun: &str) -> String {
     if least == most { count(most, noun) } else { format!("{least} to {}", count(most, noun)) }

@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::candidate::{Axis, Candidate};
 use super::session::{Sample, Trial};
 use super::verdict::Verdict;
-use crate::chart::printable;
 use crate::measure::Spread;
+use crate::words::printable;
 
 /// How each output starts. A file that starts otherwise is somebody else's.
 pub const PROFILE_MARK: &str = "# Written by `fcoll tune`";

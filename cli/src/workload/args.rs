@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use fcoll::RecordedFile;
+use fcoll::pattern::RecordedFile;
 use fcoll::strategies::Direction;
 
 use super::kernels::{self, Kernel};

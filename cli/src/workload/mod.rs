@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use fcoll::Declared;
+use fcoll::pattern::Declared;
 
 pub use args::{Recipe, WorkloadArgs};
 pub use layout::{Layout, WORD_BYTES};

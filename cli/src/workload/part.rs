@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result};
-use fcoll::{Datatype, Declared, IndexMap, Primitive};
+use fcoll::pattern::Declared;
+use fcoll::{Datatype, IndexMap, Primitive};
 
 use super::layout::{Layout, WORD_BYTES};
 

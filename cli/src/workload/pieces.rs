@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result};
-use fcoll::{Datatype, Footprint};
+use fcoll::Datatype;
+use fcoll::pattern::Footprint;
 
 use super::layout::WORD_BYTES;
 use super::part::{Part, Shape};

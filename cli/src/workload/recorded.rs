@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use fcoll::pattern::{Pattern, RecordedAccess, RecordedFile};
 use fcoll::strategies::Direction;
-use fcoll::{Pattern, RecordedAccess, RecordedFile};
 
 use super::{Design, Entry, Layout, MAX_BYTES, Part, Shape, Step, Tiling};
 

@@ -21,8 +21,9 @@ fn a_recorded_run_is_replayed_byte_for_byte() {
 fn a_checkpoint_is_replayed_with_its_declared_region() {
     let place = Place::new();
     stdout(place.fcoll("bench --no-settle --checkpoint --size 300K -n 2 --json").env("FCOLL_RECORD", "pattern.json"));
-    let pattern = fcoll::Pattern::load(place.path("pattern.json")).unwrap();
-    let declares = |file: &fcoll::RecordedFile| (0..file.calls()).any(|call| file.call(0, call).declared.is_some());
+    let pattern = fcoll::pattern::Pattern::load(place.path("pattern.json")).unwrap();
+    let declares =
+        |file: &fcoll::pattern::RecordedFile| (0..file.calls()).any(|call| file.call(0, call).declared.is_some());
     assert!(pattern.files.iter().any(declares));
     for index in 0..pattern.files.len() {
         for flags in ["", "--read", "--interface nonblocking", "--interface independent"] {

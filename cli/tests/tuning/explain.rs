@@ -1,3 +1,5 @@
+//! `fcoll explain`: its plans, holes and pictures.
+
 use serde_json::json;
 
 use crate::{Desk, MAP, MARKUP_NAME, succeeded};

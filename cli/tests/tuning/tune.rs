@@ -1,3 +1,5 @@
+//! `fcoll tune`: its search, outputs and refusals.
+
 use std::process::Stdio;
 use std::time::Duration;
 
