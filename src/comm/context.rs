@@ -27,7 +27,8 @@ pub(super) struct Context {
 pub(super) struct Failure {
     pub error: Error,
     /// The fewest collectives that any aborting rank had returned from. All ranks have entered those, and finish them
-    /// despite the failure: otherwise one call could succeed on the first ranks to hear its result and fail on the rest.
+    /// despite the failure: otherwise one call could succeed on the first ranks to hear its result and fail on the
+    /// rest.
     pub collectives_spared: u64,
 }
 

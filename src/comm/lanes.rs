@@ -2,7 +2,8 @@
 //!
 //! Between distant cores a cache line takes about 300 ns to change hands, and a trip through a general mailbox moves
 //! five or more, one after another. A lane is a ring with one writer and one reader, who watches the very line that the
-//! message is written to. Whatever does not fit goes through the mailbox, marked with its place among the lane's messages.
+//! message is written to. Whatever does not fit goes through the mailbox, marked with its place among the lane's
+//! messages.
 //!
 //! The writer fills a slot, then releases its stamp; the reader acquires the stamp, copies the slot, then releases its
 //! count of messages taken; the writer acquires that count before it fills the slot again.
@@ -167,8 +168,8 @@ impl Lanes {
     pub unsafe fn new(memory: NonNull<u8>, owner: Arc<dyn Send + Sync>, rank: usize, ranks: usize) -> Self {
         let edge = |peer: usize| {
             // Every rank but 0 has one parent, and names the edge to it.
-            // SAFETY: there are two rings for each such rank.
             let ring = |upwards: bool| {
+                // SAFETY: there are two rings for each such rank.
                 RingPointer(unsafe { memory.cast().add(2 * (rank.max(peer) - 1) + usize::from(upwards)) })
             };
             let (outgoing, incoming) = (ring(peer < rank), ring(peer > rank));
@@ -183,7 +184,8 @@ impl Lanes {
     /// Sends a copy of `bytes`, or returns the position with which they must go through the mailbox.
     ///
     /// After a send the caller checks whether the receiver sleeps or has closed. A fence here, and one in
-    /// [`settled_activity`](Self::settled_activity) and [`unread`](Self::unread), make sure that one of the two notices.
+    /// [`settled_activity`](Self::settled_activity) and [`unread`](Self::unread), make sure that one of the two
+    /// notices.
     pub fn try_send(&self, to: usize, tag: Tag, bytes: &[u8]) -> Result<(), Position> {
         let edge = self.edges.iter().find(|edge| edge.peer == to).ok_or(0_u64)?;
         let mut writer = lock(&edge.writer);

@@ -20,7 +20,8 @@ const MAX_THREAD_RANKS: usize = 10_000;
 /// Runs `body` on `ranks` threads and returns their results in rank order.
 ///
 /// When one rank fails, the others usually fail because of it. The error returned is the one that started it; a panic
-/// becomes an [`PeerFailed`](crate::ErrorKind::PeerFailed) error with the panic's message. At most 10,000 ranks are accepted.
+/// becomes an [`PeerFailed`](crate::ErrorKind::PeerFailed) error with the panic's message. At most 10,000 ranks are
+/// accepted.
 ///
 /// ```
 /// let sums = fcoll::threads::run(4, |comm| comm.allreduce(comm.rank(), |lower, higher| lower + higher))?;

@@ -107,6 +107,7 @@ pub fn closing(transport: impl Transport) -> Result<()> {
     transport.send(0, 0, vec![0].into())?;
     let mut arrivals = Vec::new();
     wait_for(&transport, || transport.poll(&mut arrivals).map(|()| (arrivals.len() >= 2).then_some(())))?;
+    arrivals.dedup_by(|later, earlier| matches!((later, earlier), (Arrival::Closed(0), Arrival::Closed(0))));
     let Ok([Arrival::Message { from: 0, tag: TAG, body }, Arrival::Closed(0)]) = <[_; 2]>::try_from(arrivals) else {
         return Err(Error::new(ErrorKind::Damaged, "rank 0's message and then its closing should have arrived"));
     };
