@@ -20,6 +20,9 @@ const ENVELOPE_TAG: c_int = 0;
 /// Every MPI allows tags up to this.
 const LAST_BODY_TAG: c_int = 32767;
 const ENVELOPE_BYTES: usize = size_of::<Envelope>();
+/// Open MPI's shared memory sends 4 KiB at once, headers included. Anything longer waits for a handshake, which takes
+/// longer than a second envelope.
+const EAGER_BYTES: usize = 3968;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -27,13 +30,15 @@ struct Envelope {
     tag: Tag,
     len_bytes: u64,
     source: c_int,
-    /// The MPI tag of the body, or one of the two values below.
+    /// The MPI tag of the body, or one of the values below.
     body_tag: c_int,
 }
 
 const ENCLOSED: c_int = 0;
 /// There is no message: the source has closed.
 const CLOSING: c_int = -1;
+/// The source's next envelope encloses the rest of this message.
+const FIRST_HALF: c_int = -2;
 
 enum Purpose {
     Listen,
@@ -77,6 +82,8 @@ pub(super) struct Link {
     /// Counts arrivals, and the ends of fetches and of sends that were waited for.
     pub activity: u64,
     incoming: BTreeMap<FetchId, Incoming>,
+    /// By source.
+    first_halves: BTreeMap<usize, Vec<u8>>,
     next_fetch_id: FetchId,
     /// Bodies that nobody wants. They are received all the same, or their senders would never finish.
     unwanted: Vec<(FetchId, Envelope)>,
@@ -100,6 +107,7 @@ impl Link {
             notices: Vec::new(),
             activity: 0,
             incoming: BTreeMap::new(),
+            first_halves: BTreeMap::new(),
             next_fetch_id: 0,
             unwanted: Vec::new(),
             body_tags_in_use: BTreeSet::new(),
@@ -132,6 +140,11 @@ impl Link {
         let to = to as c_int;
         if to == self.rank {
             self.notice(Notice::Enclosed { from: to as usize, tag, buffer });
+        } else if (EAGER_BYTES + 1..=2 * EAGER_BYTES).contains(&buffer.len()) {
+            let (first, second) = buffer.split_at(EAGER_BYTES);
+            for (body_tag, half) in [(FIRST_HALF, first), (ENCLOSED, second)] {
+                self.send_envelope(permit, to, Envelope { len_bytes: half.len() as u64, body_tag, ..envelope }, half);
+            }
         } else if buffer.len() <= Body::PROMPT_BYTES {
             self.send_envelope(permit, to, envelope, &buffer);
         } else {
@@ -246,7 +259,17 @@ impl Link {
         self.envelope_balance -= 1;
         let notice = match envelope.body_tag {
             CLOSING => Notice::Closed(from),
-            ENCLOSED => Notice::Enclosed { from, tag, buffer: enclosed[..envelope.len_bytes as usize].to_vec().into() },
+            FIRST_HALF => {
+                let mut message = Vec::with_capacity(2 * EAGER_BYTES);
+                message.extend_from_slice(&enclosed[..envelope.len_bytes as usize]);
+                self.first_halves.insert(from, message);
+                return;
+            }
+            ENCLOSED => {
+                let mut message = self.first_halves.remove(&from).unwrap_or_default();
+                message.extend_from_slice(&enclosed[..envelope.len_bytes as usize]);
+                Notice::Enclosed { from, tag, buffer: message.into() }
+            }
             _ => {
                 self.next_fetch_id += 1;
                 self.incoming.insert(self.next_fetch_id, Incoming::Announced(envelope));
