@@ -1,5 +1,6 @@
 //! Each short cut of the engine is really taken, and gives the right bytes.
 
+use fcoll::storage::{LocalStorage, OpenMode, Storage};
 use fcoll::{Datatype, File, ReadBatch, Sink, WriteBatch};
 
 use crate::harness::{STRATEGIES, Scratch, assert_same_bytes, hints};
@@ -56,13 +57,18 @@ fn scattered_reads_are_gathered_from_the_mapping() {
 #[test]
 fn a_large_read_of_cached_bytes_does_not_go_to_the_device() {
     let contents = noise(5 * MIB);
-    Scratch::holding(&contents).run(1, &hints("auto"), |_, file| {
+    let scratch = Scratch::holding(&contents);
+    // Not every file system has direct I/O, or tells what is cached.
+    let stored = LocalStorage::default().open(&scratch.path, OpenMode::UPDATE).unwrap();
+    let samples_the_cache = stored.geometry().direct_by_default && stored.is_cached(0);
+    println!("the cache is sampled: {samples_the_cache}");
+    scratch.run(1, &hints("auto"), |_, file| {
         let mut back = vec![0; 6 * MIB];
         assert_eq!(file.read_all(&mut back)?.bytes, contents.len() as u64);
         assert_same_bytes(&back[..contents.len()], &contents, "the read");
         let totals = file.statistics();
-        let reasons = ["the range is in the page cache", "this file system is buffered by default"];
-        assert!(totals.direct_bytes == 0 && reasons.contains(&&*totals.direct_reason), "{totals:?}");
+        assert_eq!(totals.direct_reason == "the range is in the page cache", samples_the_cache, "{totals:?}");
+        assert!(totals.direct_bytes == 0 || !samples_the_cache);
         Ok(())
     });
 }
