@@ -1,8 +1,8 @@
 //! Stripes dealt to aggregators in turn.
 
 use crate::{
-    Bid, BlockCyclic, Facts, Machine, NUM_IO_PROCS, PRIORITY, Parameter, Plan, STRIPE_SIZE, Settings, Strategy, Unit,
-    WINDOW_BYTES,
+    Bid, BlockCyclic, Direction, Facts, Machine, NUM_IO_PROCS, PRIORITY, Parameter, Plan, STRIPE_SIZE, Settings,
+    Strategy, Unit, WINDOW_BYTES,
 };
 
 const DEFAULT_BLOCKS_PER_CYCLE: u64 = 20;
@@ -31,7 +31,7 @@ impl Strategy for Ylib {
     fn bid(&self, facts: &Facts, machine: &Machine, _: &Settings) -> Bid {
         if machine.stripes.is_some() {
             Bid::Offer(70, "the file is striped, and each aggregator keeps to its own storage targets")
-        } else if machine.local && !facts.disjoint {
+        } else if machine.local && !facts.disjoint && facts.direction == Direction::Write {
             Bid::Offer(50, "the ranks interleave on a local file system, which the aggregators sweep together")
         } else {
             Bid::Offer(20, "there are no stripes to match")
