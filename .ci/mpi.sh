@@ -5,6 +5,5 @@ source .ci/lib.sh
 
 for mpi in openmpi mpich; do
     use_mpi $mpi
-    # The usual directory already holds the test dependencies, so only the bindings and fcoll are built again.
-    CARGO_TARGET_DIR=target timeout 600 cargo test -p fcoll --features mpi --test comm mpi:: -- --test-threads 1
+    timeout 600 cargo test -p fcoll --features mpi --test comm mpi:: -- --test-threads 1
 done

@@ -8,8 +8,7 @@ need_debian gfortran libhdf5-openmpi-dev hdf5-tools libpnetcdf-dev pnetcdf-bin p
 # test_on MPI PART...
 test_on() {
     use_mpi "$1"
-    # The usual directory already holds the dependencies, so only the bindings and fcoll are built again.
-    cargo build --target-dir target -p fcoll-mpiio
+    cargo build -p fcoll-mpiio
     MPIFORT=mpifort.$1 mpiio/tests/run target/debug/libfcoll_mpiio.so "${@:2}"
 }
 

@@ -10,7 +10,7 @@ if [[ ${1:-} != inside ]]; then
     source .ci/lib.sh
     need_debian iproute2
     use_mpi openmpi
-    CARGO_TARGET_DIR=target cargo build --features mpi --example nodes
+    cargo build --features mpi --example nodes
     exec unshare --net --uts --mount --pid --fork --kill-child --mount-proc scripts/three-nodes.sh inside
 fi
 

@@ -4,11 +4,12 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 
+use fcoll::strategies::Direction;
 use fcoll::{Error, ReadBatch, Report, Request, Result, WriteBatch};
 
 use crate::class::Class;
 use crate::host::{Completion, lock};
-use crate::memory::{Direction, Memory};
+use crate::memory::Memory;
 use crate::open_file::OpenFile;
 use crate::view::FileView;
 

@@ -3,6 +3,7 @@
 
 use std::ffi::c_void;
 
+use fcoll::strategies::Direction;
 use fcoll::{Conversion, Datatype, Result, Sink, Source};
 use mpi_sys::MPI_Datatype;
 
@@ -12,12 +13,6 @@ use crate::host::HostType;
 
 /// No object lies in the first page: a null buffer whose datatype starts there is a mistake, not `MPI_BOTTOM`.
 const LOWEST_ADDRESS: i64 = 4096;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Direction {
-    Read,
-    Write,
-}
 
 /// A buffer that the application has lent for one transfer.
 pub struct Memory {

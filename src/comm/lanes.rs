@@ -1,9 +1,8 @@
 //! A short cut for small messages between ranks that share memory and are neighbours in the collectives' tree.
 //!
-//! Between distant cores a cache line takes about 300 ns to change hands, and a trip through a general mailbox moves
-//! five or more, one after another. A lane is a ring with one writer and one reader, who watches the very line that the
-//! message is written to. Whatever does not fit goes through the mailbox, marked with its place among the lane's
-//! messages.
+//! Between distant cores a cache line is slow to change hands, and a trip through a general mailbox moves five or more,
+//! one after another. A lane is a ring with one writer and one reader, who watches the very line that the message is
+//! written to. Whatever does not fit goes through the mailbox, marked with its place among the lane's messages.
 //!
 //! The writer fills a slot, then releases its stamp; the reader acquires the stamp, copies the slot, then releases its
 //! count of messages taken; the writer acquires that count before it fills the slot again.

@@ -30,8 +30,6 @@ mod traced;
 mod transport;
 mod wire;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use buffer::{Buffer, Memory, Message};
 pub use collectives::Value;
 pub use communicator::Communicator;
@@ -42,6 +40,7 @@ pub use start::{Launch, run};
 pub use traced::Traced;
 pub use transport::{Arrival, Body, Fetch, Tag, Transport};
 
+use crate::mutex::lock;
 use crate::{Error, Result};
 
 /// The most ranks that a transport may have.
@@ -52,9 +51,4 @@ fn check_rank(rank: usize, size: usize) -> Result<()> {
         return Err(Error::invalid(format!("there is no rank {rank} among {size} ranks")));
     }
     Ok(())
-}
-
-/// Locks despite poison: a panicking rank still has to tell the others.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -80,7 +80,7 @@ impl Patience {
     }
 
     /// Waking from a read often puts a rank on its peer's core, and the scheduler leaves two threads that keep yielding
-    /// to each other there for many milliseconds, at a fifth of their speed.
+    /// to each other there for many milliseconds.
     fn count_turn(&self, took_turn: bool) {
         let turns = if took_turn { self.turns_taken.load(Ordering::Relaxed) + 1 } else { 0 };
         self.turns_taken.store(turns % TURNS_BEFORE_MOVING, Ordering::Relaxed);

@@ -20,7 +20,7 @@ const MAX_THREAD_RANKS: usize = 10_000;
 /// Runs `body` on `ranks` threads and returns their results in rank order.
 ///
 /// When one rank fails, the others usually fail because of it. The error returned is the one that started it; a panic
-/// becomes an [`PeerFailed`](crate::ErrorKind::PeerFailed) error with the panic's message. At most 10,000 ranks are
+/// becomes a [`PeerFailed`](crate::ErrorKind::PeerFailed) error with the panic's message. At most 10,000 ranks are
 /// accepted.
 ///
 /// ```

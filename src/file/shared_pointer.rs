@@ -8,13 +8,14 @@
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::File;
 use super::batch::{Batch, Memory};
 use crate::buffer::{Sink, Source};
 use crate::comm::Communicator;
 use crate::engine::{Report, Setup};
+use crate::mutex::lock;
 use crate::storage::{Backend, LocalStorage, OpenMode, Storage, StorageFile, read_full_at, write_all_at};
 use crate::{Error, ErrorKind, Result};
 
@@ -68,7 +69,7 @@ impl SharedPointer {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Once all ranks have come, moves the pointer to `target(its position, their values combined)`, and returns

@@ -16,8 +16,6 @@ pub(super) fn on_root<T: serde::Serialize + serde::de::DeserializeOwned>(
             format!("cannot {operation}: rank {rank} asks for {request}, but rank {other_rank} for {other}"),
         )),
     };
-    // Outstanding requests are using the same communicator.
-    file.finish_requests();
     let comm = file.communicator();
     let verdict =
         comm.agree(operation, Ok((comm.rank(), request.to_owned())), same, |agreed| agreed.and_then(|_| work()));

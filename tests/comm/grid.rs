@@ -1,3 +1,5 @@
+//! Dividing arrays among a grid of ranks.
+
 use fcoll::Grid;
 
 #[test]

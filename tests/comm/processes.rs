@@ -1,3 +1,5 @@
+//! The process transport and its launcher.
+
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 use std::{env, process, thread};

@@ -1,3 +1,5 @@
+//! The thread transport.
+
 use std::sync::{Barrier, Mutex};
 
 use fcoll::comm::conformance;

@@ -1,3 +1,5 @@
+//! What the tracing transport logs.
+
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 

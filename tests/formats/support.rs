@@ -1,3 +1,5 @@
+//! What the tests of buffers and formats share.
+
 use std::path::{Path, PathBuf};
 
 use bytemuck::Pod;

@@ -3,13 +3,13 @@
 use std::ffi::{c_int, c_void};
 
 use fcoll::Result;
+use fcoll::strategies::Direction::{Read, Write};
 use mpi_sys::{MPI_Datatype, MPI_File, MPI_Offset, MPI_Request, MPI_Status};
 
 use super::{Out, on_file, on_file_together};
 use crate::access::Place::{Offset, Ordered, Pointer, Shared};
 use crate::access::{Access, Started};
 use crate::host::{Completion, FileId, set_status};
-use crate::memory::Direction::{Read, Write};
 use crate::memory::Memory;
 use crate::table;
 
