@@ -5,6 +5,7 @@
 //! then listed as runs, copied or sent to another rank.
 
 mod arrays;
+mod column;
 mod constructors;
 mod copy;
 mod cursor;

@@ -1,5 +1,6 @@
 //! Turns index lists and struct members into the simplest shape that names the same bytes in the same order.
 
+use super::column::zeroed_column;
 use super::list::{Columns, List, Word, wide};
 use super::shape::{Placed, Shape};
 use super::{checked, overflow};
@@ -86,7 +87,7 @@ impl Frame {
     }
 
     fn offsets<W: Word>(self, displacements: &[i64]) -> Option<Vec<W>> {
-        let mut offsets = vec![W::zeroed(); displacements.len()];
+        let mut offsets = zeroed_column(displacements.len());
         for (offset, &displacement) in offsets.iter_mut().zip(displacements) {
             *offset = self.offset(displacement)?;
         }
@@ -97,8 +98,8 @@ impl Frame {
 /// Drops empty blocks and joins those that continue each other. `None` if a number does not fit `W`.
 fn merge<W: Word>(blocks: impl ExactSizeIterator<Item = (i64, u64)>, frame: Frame, step: i64) -> Option<Columns<W>> {
     // Fresh zeroed pages cost nothing until written, so room for the worst case is free.
-    let mut offsets = vec![W::zeroed(); blocks.len() + 1];
-    let mut starts = vec![W::zeroed(); blocks.len() + 1];
+    let mut offsets = zeroed_column(blocks.len() + 1);
+    let mut starts = zeroed_column(blocks.len() + 1);
     let (mut entries, mut units, mut continuation) = (0, 0i64, -1);
     for (displacement, count) in blocks {
         if count == 0 {

@@ -38,6 +38,8 @@ pub(super) struct Access {
     pub(super) dense: bool,
     /// Whether so little of the range is named that its gaps are not worth reading ahead or allocating.
     pub(super) sparse: bool,
+    /// Whether all the blocks of a write are allocated.
+    pub(super) reserved: bool,
 }
 
 pub(super) struct Device {
@@ -104,23 +106,31 @@ impl Device {
         let direct_alignment = geometry.direct_alignment.filter(|_| direct);
         let cell_bytes = if others_may_map { LARGEST_FOLIO_BYTES } else { 1 };
         let direct_writes = ranges::aligned_inside(&terms.written_range, cell_bytes);
-        self.access = Access { direct_alignment, direct_writes, mapping: hints.mapping && !direct, dense, sparse };
+        self.access = Access {
+            direct_alignment,
+            direct_writes,
+            mapping: hints.mapping && !direct,
+            dense,
+            sparse,
+            reserved: terms.reserved,
+        };
         self.meter.totals.direct_reason = reason.into();
         self.depth = hints.windows_held();
     }
 
     /// Allocates what a large write will fill, so that direct writes run in parallel. One rank does it for all.
-    pub(super) fn reserve(&mut self, terms: &Terms) -> Result<()> {
+    /// Returns whether the whole range is now allocated.
+    pub(super) fn reserve(&mut self, terms: &Terms) -> Result<bool> {
         let large = terms.stored_bytes >= ALLOCATED_CALL_BYTES && self.file.geometry().direct_by_default;
         let written = &terms.written_range;
         if !large {
-            return Ok(());
+            return Ok(false);
         }
         // Pieces this close will touch every block. Otherwise only the size is set, and the holes take no disk.
         let close = ranges::len(written) / terms.facts.pieces.max(1) <= 1024 && !self.access.sparse;
-        let wanted = if self.access.dense || close { written.clone() } else { written.end - 1..written.end };
-        self.file.allocate(wanted).map_err(|error| Error::io("allocate space", &error).at_offset(written.start))?;
-        Ok(())
+        let whole = self.access.dense || close;
+        let allocated = self.file.allocate(if whole { written.clone() } else { written.end - 1..written.end });
+        Ok(allocated.map_err(|error| Error::io("allocate space", &error).at_offset(written.start))? && whole)
     }
 
     /// Samples the range of a read that is large enough to go direct.

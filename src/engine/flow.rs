@@ -139,6 +139,21 @@ impl Staging {
         }
         &mut self.0[..len_bytes]
     }
+
+    /// Gathers `stream` into a message by way of this core's cache. The receiver's core still holds the message's
+    /// lines from their last use: short stores would fetch each from there, whereas a bulk copy overwrites them.
+    pub(super) fn gather_for_peer(
+        &mut self,
+        stream: &Range<u64>,
+        to: &mut [u8],
+        gather: impl Fn(Range<u64>, &mut [u8]),
+    ) {
+        for (stream, to) in chunks(stream, STAGING_BYTES).zip(to.chunks_mut(STAGING_BYTES)) {
+            let staged = self.for_stream(&stream);
+            gather(stream, staged);
+            to.copy_from_slice(staged);
+        }
+    }
 }
 
 /// What a flow borrows from its engine for one call.

@@ -136,7 +136,14 @@ impl<'a, 'r> Reader<'a, 'r> {
         // Other ranks come first, so that they unpack while this one copies its own shares.
         for (origin, shares) in &demand.requests {
             flow::reply(comm, device, *origin, &demand.window, part::total_bytes(shares), |data| {
-                flow::laid_out(shares).for_each(|(share, place)| gather(share, share.stream.clone(), &mut data[place]));
+                for (share, place) in flow::laid_out(shares) {
+                    let (stream, to) = (&share.stream, &mut data[place]);
+                    if share.has_long_pieces() {
+                        gather(share, stream.clone(), to);
+                    } else {
+                        scratch.staging.gather_for_peer(stream, to, |stream, to| gather(share, stream, to));
+                    }
+                }
             })?;
         }
         let own = demand.requests.iter().filter(|(origin, _)| matches!(origin, Origin::Own) && !device.halted);

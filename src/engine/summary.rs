@@ -104,7 +104,14 @@ impl Summary {
             block_bytes: regions.block_bytes(),
         };
         let granule = 1 << granules.trailing_zeros().min(12);
-        Terms { facts, granule, stored_bytes: self.bytes.max(declared_bytes), written_range, cached: false }
+        Terms {
+            facts,
+            granule,
+            stored_bytes: self.bytes.max(declared_bytes),
+            written_range,
+            cached: false,
+            reserved: false,
+        }
     }
 }
 
@@ -120,4 +127,6 @@ pub(super) struct Terms {
     pub(super) written_range: Range<u64>,
     /// Whether a large read will find its range in the page cache, as far as rank 0 can tell.
     pub(super) cached: bool,
+    /// Whether rank 0 has allocated all the blocks of a write.
+    pub(super) reserved: bool,
 }

@@ -63,8 +63,8 @@ impl Engine {
                 engine.device.begin(&terms, &engine.setup.hints);
                 let Some(requests) = carried else {
                     engine.choose(&terms)?;
-                    engine.device.reserve(&terms)?;
-                    return Ok(Decision::Proceed(terms));
+                    let reserved = engine.device.reserve(&terms)?;
+                    return Ok(Decision::Proceed(Terms { reserved, ..terms }));
                 };
                 engine.device.meter.lap(Phase::Plan);
                 if !requests.is_empty() {

@@ -171,7 +171,7 @@ fn scatter_into_mapping(
     if !device.access.mapping || extents < SCATTER_EXTENTS || ranges::len(span) / extents > SCATTER_PITCH_BYTES {
         return false;
     }
-    match device.mapping.window(span.clone()) {
+    match device.mapping.window(span.clone(), device.access.reserved) {
         Ok(None) => return false,
         Ok(Some(mut target)) => {
             device.meter.lap(Phase::Storage);
@@ -198,7 +198,15 @@ impl Flow for Writer<'_, '_> {
 
     fn pack(&mut self, shares: &[Share], data: &mut [u8]) {
         for (share, place) in flow::laid_out(shares) {
-            self.sources[share.entry].pack(share.stream.clone(), &mut data[place]);
+            let (source, to) = (&self.sources[share.entry], &mut data[place]);
+            match source.as_bytes(share.stream.clone()) {
+                Some(bytes) => to.copy_from_slice(bytes),
+                None => self
+                    .context
+                    .scratch
+                    .staging
+                    .gather_for_peer(&share.stream, to, |stream, to| source.pack(stream, to)),
+            }
         }
     }
 

@@ -104,7 +104,7 @@ fn mapping(site: &Site<'_>) -> io::Result<()> {
     let mut expected = noise(5000);
     let file = site.create("file", &expected)?;
     let mut mapping = Mapping::new(file.clone());
-    if let Some(window) = mapping.window(4001..9001)? {
+    if let Some(window) = mapping.window(4001..9001, false)? {
         assert_eq!(window.len_bytes(), 5000);
         expected.resize(9001, 0);
     }
