@@ -319,8 +319,11 @@ TEST(large, memory_stays_flat, 1) {
     MPI_File file = open_file();
     long settled_kib = 0;
     for (int outer = 0; outer < 10000; outer++) {
-        MPI_Datatype inner;
-        MPI_Type_create_subarray(1, (int[]){10}, (int[]){8}, (int[]){1}, MPI_ORDER_C, MPI_DOUBLE, &inner);
+        /* Not a subarray: in some runs MPICH 4.0 itself leaks 64 bytes for each. */
+        MPI_Datatype eight, inner;
+        MPI_Type_indexed(1, (int[]){8}, (int[]){1}, MPI_DOUBLE, &eight);
+        MPI_Type_create_resized(eight, 0, sizeof values, &inner);
+        MPI_Type_free(&eight);
         MPI_Type_commit(&inner);
         OK(MPI_File_set_view(file, 0, MPI_DOUBLE, inner, "native", MPI_INFO_NULL));
         for (int i = 0; i < 9; i++) OK(MPI_File_write_at_all(file, 0, values, 1, inner, MPI_STATUS_IGNORE));
