@@ -319,11 +319,9 @@ TEST(large, memory_stays_flat, 1) {
     MPI_File file = open_file();
     long settled_kib = 0;
     for (int outer = 0; outer < 10000; outer++) {
-        /* Not a subarray: in some runs MPICH 4.0 itself leaks 64 bytes for each. */
-        MPI_Datatype eight, inner;
-        MPI_Type_indexed(1, (int[]){8}, (int[]){1}, MPI_DOUBLE, &eight);
-        MPI_Type_create_resized(eight, 0, sizeof values, &inner);
-        MPI_Type_free(&eight);
+        /* No subarray and no resizing: in some runs MPICH 4.0 itself leaks 64 bytes for each such type. */
+        MPI_Datatype inner;
+        MPI_Type_indexed(1, (int[]){8}, (int[]){1}, MPI_DOUBLE, &inner);
         MPI_Type_commit(&inner);
         OK(MPI_File_set_view(file, 0, MPI_DOUBLE, inner, "native", MPI_INFO_NULL));
         for (int i = 0; i < 9; i++) OK(MPI_File_write_at_all(file, 0, values, 1, inner, MPI_STATUS_IGNORE));
