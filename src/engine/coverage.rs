@@ -44,6 +44,12 @@ impl Coverage {
         self.stretches(bytes, u64::MAX)
     }
 
+    pub(super) fn marked_bytes(&self) -> u64 {
+        // Most words are full, and comparing is several times faster than counting without a popcount instruction.
+        let bits = |&word: &u64| if word == u64::MAX { u64::BITS } else { word.count_ones() };
+        self.words.iter().map(|word| u64::from(bits(word))).sum::<u64>() << self.granule_shift
+    }
+
     /// How many extents there are, without visiting each.
     pub(super) fn extent_count(&self) -> u64 {
         let previous_words = std::iter::once(&0).chain(&self.words);
@@ -175,6 +181,7 @@ mod tests {
             let extents: Vec<_> = coverage.extents(window.clone()).collect();
             assert!(extents.iter().cloned().flatten().eq(window.clone().filter(|&at| named[at as usize])));
             assert!(coverage.gaps(window.clone()).flatten().eq(window.clone().filter(|&at| !named[at as usize])));
+            assert_eq!(coverage.marked_bytes(), named.iter().filter(|&&named| named).count() as u64);
             assert_eq!(coverage.extent_count(), extents.len() as u64);
             assert_eq!(coverage.span(), Some(extents[0].start..extents[extents.len() - 1].end));
         }

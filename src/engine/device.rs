@@ -34,10 +34,10 @@ pub(super) struct Access {
     /// Never together with direct transfers: a page fault reads its neighbourhood into one large page-cache folio,
     /// and writing that back would undo a direct write that was in flight beside it.
     pub(super) mapping: bool,
-    /// Whether the bytes add up to the range. Only a hint: an overlap can hide a hole.
-    pub(super) dense: bool,
-    /// Whether so little of the range is named that its gaps are not worth reading ahead or allocating.
-    pub(super) sparse: bool,
+    /// Whether the direct writes are safe only if the call leaves no hole, into which a neighbour could scatter.
+    pub(super) presumes_no_holes: bool,
+    /// Whether the call leaves holes, but names enough of its range that a read may fault all of it in.
+    pub(super) scattered: bool,
     /// Whether all the blocks of a write are allocated.
     pub(super) reserved: bool,
 }
@@ -60,6 +60,8 @@ pub(super) struct Device {
     unstarted: (Range<u64>, u64),
     /// What was dirtied through the mapping since the last sync.
     pub(super) scattered: Range<u64>,
+    /// A lower bound of the distinct bytes in this rank's windows of the current write.
+    pub(super) covered_bytes: u64,
 }
 
 impl Device {
@@ -77,6 +79,7 @@ impl Device {
             pool: BufferPool::default(),
             unstarted: (0..0, 0),
             scattered: 0..0,
+            covered_bytes: 0,
         }
     }
 
@@ -87,8 +90,7 @@ impl Device {
     /// Chooses the path of a call.
     pub(super) fn begin(&mut self, terms: &Terms, hints: &ResolvedHints) {
         let geometry = self.file.geometry();
-        let dense = terms.stored_bytes >= ranges::len(&terms.facts.range);
-        let sparse = terms.stored_bytes < ranges::len(&terms.facts.range) / 16;
+        let dense = terms.is_dense();
         let short_pieces = !dense && terms.facts.mean_piece_bytes() < LONG_PIECE_BYTES;
         let writes = terms.facts.direction == Direction::Write;
         let others_may_map = hints.mapping && self.file.mappable(Direction::Write).is_some();
@@ -110,12 +112,12 @@ impl Device {
             direct_alignment,
             direct_writes,
             mapping: hints.mapping && !direct,
-            dense,
-            sparse,
+            presumes_no_holes: direct && writes && others_may_map,
+            scattered: !dense && !terms.is_sparse(),
             reserved: terms.reserved,
         };
         self.meter.totals.direct_reason = reason.into();
-        self.depth = hints.windows_held();
+        (self.depth, self.covered_bytes) = (hints.windows_held(), 0);
     }
 
     /// Allocates what a large write will fill, so that direct writes run in parallel. One rank does it for all.
@@ -127,8 +129,8 @@ impl Device {
             return Ok(false);
         }
         // Pieces this close will touch every block. Otherwise only the size is set, and the holes take no disk.
-        let close = ranges::len(written) / terms.facts.pieces.max(1) <= 1024 && !self.access.sparse;
-        let whole = self.access.dense || close;
+        let close = ranges::len(written) / terms.facts.pieces.max(1) <= 1024 && !terms.is_sparse();
+        let whole = terms.is_dense() || close;
         let allocated = self.file.allocate(if whole { written.clone() } else { written.end - 1..written.end });
         Ok(allocated.map_err(|error| Error::io("allocate space", &error).at_offset(written.start))? && whole)
     }

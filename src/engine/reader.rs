@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::device::{Access, Device};
+use super::device::Device;
 use super::flow::{self, Context, Flow, Origin, STAGING_BYTES};
 use super::part::{self, Share};
 use super::ranges;
@@ -95,9 +95,8 @@ impl<'a, 'r> Reader<'a, 'r> {
     /// Gathers scattered pieces straight out of the page cache, instead of copying the bytes between them first.
     fn serve_from_mapping(&mut self, demand: &Demand) -> Result<bool> {
         let Context { device, regions, .. } = &mut self.context;
-        let Access { mapping, dense, sparse, .. } = device.access;
-        let scattered = mapping && !dense && !sparse && ranges::len(&demand.span) >= QUEUED_READ_BYTES;
-        if !scattered || device.halted || regions.reach(&demand.window) {
+        let pays = device.access.mapping && device.access.scattered && ranges::len(&demand.span) >= QUEUED_READ_BYTES;
+        if !pays || device.halted || regions.reach(&demand.window) {
             return Ok(false);
         }
         // The mapping moves out for a moment, so that it can be borrowed beside the device.

@@ -102,6 +102,11 @@ impl Regions<'_> {
         Ok(())
     }
 
+    /// Readies the regions for a second pass, which the visitor does not see.
+    pub(super) fn start_over(&mut self) {
+        (self.visited, self.served_bytes) = (Vec::new(), 0);
+    }
+
     /// `None` if nothing is declared.
     pub(super) fn block_bytes(&self) -> Option<u64> {
         self.visitor.as_ref().map(|&(_, block_bytes)| block_bytes).or((!self.fills.is_empty()).then_some(1))

@@ -1,4 +1,4 @@
-//! What ranks tell each other before a call. Summaries combine in rank order into the facts of the whole call.
+//! What ranks tell each other before and after a call. Summaries combine in rank order into the facts of the whole.
 
 use std::ops::Range;
 
@@ -109,6 +109,7 @@ impl Summary {
             granule,
             stored_bytes: self.bytes.max(declared_bytes),
             written_range,
+            overlaps_may_hide_holes: false,
             cached: false,
             reserved: false,
         }
@@ -125,8 +126,46 @@ pub(super) struct Terms {
     pub(super) stored_bytes: u64,
     /// The range without the visitor's regions, which can reach past the last byte written; the file must not.
     pub(super) written_range: Range<u64>,
+    /// Set where the bytes of a write cannot be trusted to fill its range, however many they are.
+    pub(super) overlaps_may_hide_holes: bool,
     /// Whether a large read will find its range in the page cache, as far as rank 0 can tell.
     pub(super) cached: bool,
     /// Whether rank 0 has allocated all the blocks of a write.
     pub(super) reserved: bool,
+}
+
+impl Terms {
+    /// Whether the bytes add up to the range. Only a presumption: an overlap can hide a hole.
+    pub(super) fn is_dense(&self) -> bool {
+        self.stored_bytes >= ranges::len(&self.facts.range) && !self.overlaps_may_hide_holes
+    }
+
+    /// Whether so little of the range is named that its gaps are not worth reading ahead or allocating.
+    pub(super) fn is_sparse(&self) -> bool {
+        self.stored_bytes < ranges::len(&self.facts.range) / 16
+    }
+}
+
+/// What only all ranks together can count, once a call has run.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Tally {
+    /// Of the fills and the visited regions.
+    pub(super) served_bytes: u64,
+    /// A lower bound of the distinct bytes that a write named.
+    pub(super) covered_bytes: u64,
+    pub(super) presumed_no_holes: bool,
+}
+
+impl Tally {
+    pub(super) fn add(self, other: Self) -> Self {
+        Self {
+            served_bytes: self.served_bytes.wrapping_add(other.served_bytes),
+            covered_bytes: self.covered_bytes.wrapping_add(other.covered_bytes),
+            presumed_no_holes: self.presumed_no_holes || other.presumed_no_holes,
+        }
+    }
+
+    pub(super) fn went_direct_around_holes(&self, terms: &Terms) -> bool {
+        self.presumed_no_holes && self.covered_bytes < ranges::len(&terms.written_range)
+    }
 }

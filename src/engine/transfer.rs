@@ -12,7 +12,7 @@ use super::reader::Reader;
 use super::regions::Regions;
 use super::schedule::{self, Schedule};
 use super::statistics::{Phase, Report};
-use super::summary::{Summary, Terms};
+use super::summary::{Summary, Tally, Terms};
 use super::writer::Writer;
 use super::{Engine, WINDOW_BYTES, exchange, overlapping, ranges, small};
 use crate::buffer::{Sink, Source};
@@ -56,16 +56,18 @@ impl Engine {
             {
                 summary.carried = Some(small::pack(&part, &sources, &mut engine.device.meter.totals));
             }
+            let mut chosen = None;
             let decision = engine.agree("write", summary, |engine, mut summary| {
                 let carried = summary.carried.take();
                 let terms = summary.into_terms(Direction::Write, &regions);
                 engine.lock(&terms.facts.range, true, locked)?;
-                engine.device.begin(&terms, &engine.setup.hints);
                 let Some(requests) = carried else {
-                    engine.choose(&terms)?;
+                    // Before the file grows: a call that cannot be planned leaves it untouched.
+                    chosen = Some(engine.choose(&terms)?);
                     let reserved = engine.device.reserve(&terms)?;
                     return Ok(Decision::Proceed(Terms { reserved, ..terms }));
                 };
+                engine.device.begin(&terms, &engine.setup.hints);
                 engine.device.meter.lap(Phase::Plan);
                 if !requests.is_empty() {
                     let mut writer = Writer::new(engine.context(&mut regions, &terms), &[]);
@@ -73,11 +75,21 @@ impl Engine {
                 }
                 engine.device.finish().map(|()| Decision::Finished)
             })?;
-            let Decision::Proceed(terms) = decision else { return Ok(engine.report(bytes, SMALL_CALL, 1)) };
-            let choice = engine.prepare(&terms)?;
-            let context = engine.context(&mut regions, &terms);
-            let outcome = run(context.comm, &choice, &terms, &part, bytes, &mut Writer::new(context, &sources));
-            engine.conclude(outcome, bytes, &choice, &terms, &regions)
+            let Decision::Proceed(mut terms) = decision else { return Ok(engine.report(bytes, SMALL_CALL, 1)) };
+            let choice = chosen.map_or_else(|| engine.choose(&terms), Ok)?;
+            // Ranks that write for themselves cannot count what they cover together.
+            terms.overlaps_may_hide_holes = choice.1.is_none() && !terms.facts.disjoint;
+            loop {
+                engine.prepare(&choice, &terms);
+                let context = engine.context(&mut regions, &terms);
+                let outcome = run(context.comm, &choice, &terms, &part, bytes, &mut Writer::new(context, &sources));
+                if !engine.conclude(outcome, &choice, &terms, &regions)?.went_direct_around_holes(&terms) {
+                    return Ok(engine.report_on(bytes, &choice, &terms));
+                }
+                // A neighbour that scattered into a hole may have cached, and dirtied, the old bytes around it.
+                terms.overlaps_may_hide_holes = true;
+                regions.start_over();
+            }
         });
         // Not before: a collective read on another thread would clear the flag while the bytes were still to come.
         self.setup.wrote_alone.fetch_or(self.machine.is_none(), Ordering::Release);
@@ -118,7 +130,8 @@ impl Engine {
                 return Ok(engine.report(total_bytes(&entries), SMALL_CALL, engine.comm.size()));
             };
             preloaded.into_iter().for_each(|(buffer, _)| engine.device.give_back(buffer));
-            let choice = engine.prepare(&terms)?;
+            let choice = engine.choose(&terms)?;
+            engine.prepare(&choice, &terms);
             let range = &terms.facts.range;
             let context = engine.context(&mut regions, &terms);
             let own_bytes = part.bytes_before(range.end);
@@ -133,7 +146,8 @@ impl Engine {
                 sink.finish(read_bytes);
                 bytes += read_bytes;
             }
-            engine.conclude(outcome, bytes, &choice, &terms, &regions)
+            engine.conclude(outcome, &choice, &terms, &regions)?;
+            Ok(engine.report_on(bytes, &choice, &terms))
         })
     }
 
@@ -203,9 +217,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Chooses the plan, and sets the device up for it.
-    fn prepare(&mut self, terms: &Terms) -> Result<Choice> {
-        let choice = self.choose(terms)?;
+    /// Sets the device up for the plan.
+    fn prepare(&mut self, choice: &Choice, terms: &Terms) {
         self.device.begin(terms, &self.setup.hints);
         let most_windows = match (&choice.1, &self.machine) {
             (Some(plan), _) => plan.windows_per_cycle().try_into().unwrap_or(usize::MAX),
@@ -216,7 +229,6 @@ impl Engine {
             (None, None) => usize::MAX,
         };
         self.device.depth = self.device.depth.min(most_windows).max(1);
-        Ok(choice)
     }
 
     /// A pure function of what all ranks share, so they all get the same result.
@@ -247,26 +259,33 @@ impl Engine {
     fn conclude(
         &mut self,
         exchanged: Result<()>,
-        bytes: u64,
         choice: &Choice,
         terms: &Terms,
         regions: &Regions<'_>,
-    ) -> Result<Report> {
+    ) -> Result<Tally> {
         let stored = self.device.finish().map_err(|error| self.setup.own(error));
         if let Err(error) = exchanged {
             // Others may be waiting for this rank's messages. If the context failed first, its error stands.
             self.comm.abort(self.setup.own(error));
         }
-        // Each rank has counted its own entries' bytes; only all together can count those of the regions.
-        let sum = |lower: Result<u64>, higher: Result<u64>| Ok(lower?.wrapping_add(higher?));
-        let check = |served_bytes: Result<u64>| match served_bytes? == regions.bytes_in(&terms.facts.range) {
-            true => Ok(()),
-            false => Err(schedule::flaw(choice.0, schedule::UNTILED)),
+        let own = stored.map(|()| Tally {
+            served_bytes: regions.served_bytes,
+            covered_bytes: self.device.covered_bytes,
+            presumed_no_holes: self.device.access.presumes_no_holes,
+        });
+        let sum = |lower: Result<Tally>, higher: Result<Tally>| Ok(lower?.add(higher?));
+        let check = |all: Result<Tally>| match all? {
+            all if all.served_bytes == regions.bytes_in(&terms.facts.range) => Ok(all),
+            _ => Err(schedule::flaw(choice.0, schedule::UNTILED)),
         };
-        let verdict = self.comm.agree("settle", stored.map(|()| regions.served_bytes), sum, check).flatten();
+        let verdict = self.comm.agree("settle", own, sum, check).flatten();
         self.device.meter.lap(Phase::Exchange);
+        verdict
+    }
+
+    fn report_on(&mut self, bytes: u64, choice: &Choice, terms: &Terms) -> Report {
         let aggregators = choice.1.as_ref().map_or(terms.facts.active_ranks, |plan| plan.aggregators().len());
-        verdict.map(|()| self.report(bytes, choice.0, aggregators))
+        self.report(bytes, choice.0, aggregators)
     }
 
     fn report(&mut self, bytes: u64, strategy: &'static str, aggregators: usize) -> Report {

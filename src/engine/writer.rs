@@ -127,6 +127,7 @@ impl<'a, 'r> Writer<'a, 'r> {
         let Context { device, scratch, .. } = &mut self.context;
         let coverage = &scratch.coverage;
         let Some(span) = coverage.span().filter(|_| !device.halted) else { return device.give_back(buffer) };
+        device.covered_bytes += coverage.marked_bytes();
         let bytes_of = |range: &Range<u64>| &buffer[ranges::within(range, base)];
         let scattered = device.access.mapping
             && scatter_into_mapping(device, &span, coverage.extent_count(), |target| {
@@ -220,6 +221,8 @@ impl Flow for Writer<'_, '_> {
             let stored = self.unshared && self.store_in_place(origin, &shares, data);
             if !stored {
                 self.assemble(origin, &shares, data);
+            } else if let [only] = &shares[..] {
+                self.context.device.covered_bytes += only.len_bytes() as u64;
             }
             self.context.device.meter.lap(if stored { Phase::Storage } else { Phase::Pack });
         }

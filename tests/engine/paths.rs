@@ -1,7 +1,7 @@
 //! Each short cut of the engine is really taken, and gives the right bytes.
 
 use fcoll::storage::{LocalStorage, OpenMode, Storage};
-use fcoll::{Datatype, File, ReadBatch, Sink, WriteBatch};
+use fcoll::{Datatype, File, ReadBatch, Sink, Visitor, WindowView, WriteBatch};
 
 use crate::harness::{STRATEGIES, Scratch, assert_same_bytes, hints};
 use crate::typemap::random_bytes;
@@ -71,6 +71,34 @@ fn a_large_read_of_cached_bytes_does_not_go_to_the_device() {
         assert!(totals.direct_bytes == 0 || !samples_the_cache);
         Ok(())
     });
+}
+
+#[test]
+fn holes_that_overlaps_hide_send_a_direct_write_through_the_page_cache() {
+    struct Counter(usize);
+    impl Visitor for Counter {
+        fn visit(&mut self, window: &WindowView<'_>) -> fcoll::Result<()> {
+            self.0 += window.bytes().len();
+            Ok(())
+        }
+    }
+
+    let data = noise(4 * MIB);
+    for (extent, has_holes) in [(MIB, false), (2 * MIB, true)] {
+        let scratch = Scratch::holding(b"");
+        let stored = LocalStorage::default().open(&scratch.path, OpenMode::UPDATE).unwrap();
+        let goes_direct = stored.geometry().direct_by_default;
+        let outcomes = scratch.run(2, &hints("auto"), |_, file| {
+            let (mut counter, mut batch) = (Counter(0), WriteBatch::new());
+            batch.push(0, &every(MIB, extent), &data);
+            batch.visit(0..MIB as u64, 1, &mut counter);
+            file.write_batch_all(batch)?;
+            Ok((counter.0, file.statistics().bytes_stored - file.statistics().direct_bytes))
+        });
+        let (visited_bytes, cached_bytes) = (outcomes[0].0 + outcomes[1].0, outcomes[0].1 + outcomes[1].1);
+        assert_eq!((visited_bytes, cached_bytes >= data.len() as u64), (MIB, has_holes || !goes_direct));
+        assert_same_bytes(&pieces(&scratch.bytes(), MIB, extent), &data, "the file");
+    }
 }
 
 #[test]

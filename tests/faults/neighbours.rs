@@ -1,10 +1,11 @@
 //! Other writers of the same file, at the same time, lose nothing.
 
 use std::fs;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::thread;
+use std::time::Duration;
 
-use fcoll::{Hints, WriteBatch};
+use fcoll::{Communicator, Hints, WriteBatch};
 use tempfile::NamedTempFile;
 
 use crate::support::{MIB, every_strategy, letter, options, strided};
@@ -60,5 +61,35 @@ fn a_scattering_rank_does_not_undo_a_direct_write_beside_it() {
         .unwrap();
         let round = [[[b'A'; 2048], [0; 2048]].concat().repeat(MIB / 4096), vec![b'B'; block_bytes]].concat();
         assert!(fs::read(file.path()).unwrap() == round.repeat(ROUNDS));
+    }
+}
+
+/// Both ranks name the first half of every 2 MiB, so their bytes add up to the range although it has holes.
+#[test]
+fn a_scattering_handle_does_not_undo_a_write_whose_overlaps_hide_its_holes() {
+    const CELLS: usize = 8;
+    let cell = [vec![b'B'; MIB], [[b'n'; 2048], [0; 2048]].concat().repeat(MIB / 4096)].concat();
+    for (pace, hints) in (0..8).flat_map(|step| every_strategy().map(move |hints| (step * 100, hints))) {
+        let file = NamedTempFile::new().unwrap();
+        file.as_file().set_len((2 * CELLS * MIB) as u64).unwrap();
+        let (direct_data, scattered_data) = (vec![b'B'; CELLS * MIB], vec![b'n'; MIB / 2]);
+        let write = |comm: Communicator| {
+            let mut shared = options(&hints).open(&comm, file.path())?;
+            shared.set_view(0, &strided(MIB, 2 * MIB))?;
+            shared.write_all(&direct_data)?;
+            shared.close()
+        };
+        thread::scope(|scope| {
+            let writer = scope.spawn(|| fcoll::threads::run(2, write).unwrap());
+            let mut own = options(&hints).open(&Communicator::solo(), file.path()).unwrap();
+            // The two must meet: start once the other write has its blocks, and try several paces.
+            while file.as_file().metadata().unwrap().blocks() == 0 && !writer.is_finished() {}
+            for hole in (0..CELLS).map(|cell| (2 * cell + 1) * MIB) {
+                thread::sleep(Duration::from_micros(pace));
+                own.set_view(hole as u64, &strided(2048, 4096)).unwrap();
+                own.write(&scattered_data).unwrap();
+            }
+        });
+        assert!(fs::read(file.path()).unwrap() == cell.repeat(CELLS), "{hints:?}");
     }
 }
