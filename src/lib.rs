@@ -14,6 +14,7 @@ mod error;
 pub use error::{Error, ErrorKind, Result};
 
 mod mutex;
+mod pages;
 mod region;
 
 mod datatype;

@@ -1,11 +1,11 @@
 //! Recycling of message buffers.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex};
 
 use super::{Buffer, lock};
+use crate::pages::{AlignedBuffer, Arena};
 use crate::{Error, Result};
 
 /// The allocator's own per-thread caches serve anything shorter faster than a shared pool does.
@@ -72,13 +72,16 @@ impl<B> WarmBlocks<B> {
     }
 }
 
-/// Lends heap memory.
-pub(super) struct Pool(Mutex<WarmBlocks<Vec<u8>>>);
+/// Lends this process's memory.
+pub(super) struct Pool {
+    warm: Mutex<WarmBlocks<AlignedBuffer>>,
+    arena: Arena,
+}
 
 impl Pool {
     /// A pool for `ranks` ranks to share.
     pub fn new(ranks: usize) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(WarmBlocks::new(ranks))))
+        Arc::new(Self { warm: Mutex::new(WarmBlocks::new(ranks)), arena: Arena::default() })
     }
 
     pub fn lend(self: &Arc<Self>, len_bytes: usize) -> Result<Buffer> {
@@ -86,21 +89,17 @@ impl Pool {
             return Ok(vec![0; len_bytes].into());
         }
         check_length(len_bytes)?;
-        let warm = lock(&self.0).take(len_bytes + ALIGNMENT_BYTES);
-        let block = match warm {
-            Some(block) => block,
-            None => bytemuck::try_zeroed_vec(size_class_bytes(len_bytes) + ALIGNMENT_BYTES).map_err(|()| {
-                Error::io(&format!("allocate a message of {len_bytes} bytes"), &rustix::io::Errno::NOMEM.into())
-            })?,
-        };
-        let start = block.as_ptr().addr().wrapping_neg() % ALIGNMENT_BYTES;
-        Ok(Buffer::lent(Pooled { block, start, len_bytes, pool: Arc::clone(self) }))
+        let warm = lock(&self.warm).take(len_bytes);
+        let block = warm.or_else(|| self.arena.try_zeroed(size_class_bytes(len_bytes))).ok_or_else(|| {
+            Error::io(&format!("allocate a message of {len_bytes} bytes"), &rustix::io::Errno::NOMEM.into())
+        })?;
+        Ok(Buffer::lent(Pooled { block: Some(block), len_bytes, pool: Arc::clone(self) }))
     }
 }
 
 struct Pooled {
-    block: Vec<u8>,
-    start: usize,
+    /// `None` only on the way out.
+    block: Option<AlignedBuffer>,
     len_bytes: usize,
     pool: Arc<Pool>,
 }
@@ -109,19 +108,21 @@ impl Deref for Pooled {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.block[self.start..][..self.len_bytes]
+        &self.block.as_ref().expect("a loan has its block")[..self.len_bytes]
     }
 }
 
 impl DerefMut for Pooled {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.block[self.start..][..self.len_bytes]
+        &mut self.block.as_mut().expect("a loan has its block")[..self.len_bytes]
     }
 }
 
 impl Drop for Pooled {
     fn drop(&mut self) {
-        let capacity_bytes = self.block.len();
-        lock(&self.pool.0).give(mem::take(&mut self.block), capacity_bytes, drop);
+        if let Some(block) = self.block.take() {
+            let capacity_bytes = block.len();
+            lock(&self.pool.warm).give(block, capacity_bytes, drop);
+        }
     }
 }

@@ -7,7 +7,7 @@ pub(super) fn zeroed_column<W: bytemuck::Pod>(len: usize) -> Vec<W> {
     let mut column: Vec<W> = bytemuck::zeroed_vec(len);
     #[cfg(target_os = "linux")]
     {
-        const HUGE_PAGE_BYTES: usize = 2 << 20;
+        use crate::pages::HUGE_PAGE_BYTES;
         let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut column);
         let aligned = bytes.get_mut(bytes.as_ptr().align_offset(HUGE_PAGE_BYTES)..).unwrap_or_default();
         let len_bytes = aligned.len() - aligned.len() % HUGE_PAGE_BYTES;

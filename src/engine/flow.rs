@@ -3,12 +3,14 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use super::coverage::Coverage;
 use super::device::Device;
 use super::part::{Part, Share};
 use super::regions::Regions;
 use super::wire::Reply;
 use crate::Result;
 use crate::comm::Communicator;
+use crate::pages::{AlignedBuffer, Arena};
 
 pub(super) const REQUESTS: u8 = 1;
 pub(super) const REPLIES: u8 = 2;
@@ -122,22 +124,27 @@ pub(super) fn laid_out(shares: &[Share]) -> impl Iterator<Item = (&Share, Range<
 }
 
 /// Memory that calls reuse.
-#[derive(Default)]
 pub(super) struct Scratch {
-    pub(super) coverage: super::coverage::Coverage,
+    pub(super) coverage: Coverage,
     pub(super) staging: Staging,
 }
 
-#[derive(Default)]
-pub(super) struct Staging(Vec<u8>);
+impl Scratch {
+    pub(super) fn new(arena: Arena) -> Self {
+        Self { coverage: Coverage::default(), staging: Staging { arena, buffer: None } }
+    }
+}
+
+pub(super) struct Staging {
+    arena: Arena,
+    buffer: Option<AlignedBuffer>,
+}
 
 impl Staging {
     pub(super) fn for_stream(&mut self, stream: &Range<u64>) -> &mut [u8] {
         let len_bytes = (stream.end - stream.start) as usize;
-        if self.0.len() < len_bytes {
-            self.0.resize(len_bytes, 0);
-        }
-        &mut self.0[..len_bytes]
+        self.buffer.take_if(|buffer| buffer.len() < len_bytes);
+        &mut self.buffer.get_or_insert_with(|| self.arena.zeroed(len_bytes.next_power_of_two()))[..len_bytes]
     }
 
     /// Gathers `stream` into a message by way of this core's cache. The receiver's core still holds the message's

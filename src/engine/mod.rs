@@ -79,7 +79,8 @@ impl Engine {
 
     fn on(comm: Communicator, setup: Setup) -> Self {
         let device = Device::new(setup.file.clone(), setup.hints.queue_depth);
-        Self { comm, machine: None, ranks_on_node: 1, setup, device, scratch: Scratch::default(), atomic: false }
+        let scratch = Scratch::new(device.pool.arena.clone());
+        Self { comm, machine: None, ranks_on_node: 1, setup, device, scratch, atomic: false }
     }
 
     pub(crate) fn statistics(&self) -> &Statistics {

@@ -3,11 +3,11 @@
 //! [`LocalStorage`] is what every file uses unless it is given another. An implementation of your own needs no unsafe
 //! code, and may return short counts, `EINTR` and `EAGAIN` as the kernel does: the library retries them.
 
-mod aligned;
 pub mod conformance;
 mod geometry;
 mod local;
 mod mapping;
+mod pool;
 mod queue;
 mod retry;
 pub mod simulated;
@@ -15,15 +15,15 @@ mod thread_queue;
 mod traits;
 mod transfers;
 
-pub use aligned::AlignedBuffer;
-pub(crate) use aligned::BufferPool;
 pub use geometry::Geometry;
 pub use local::{Backend, LocalStorage};
 pub(crate) use mapping::{LARGEST_FOLIO_BYTES, Mapping};
+pub(crate) use pool::BufferPool;
 pub use queue::{Completion, Queue, Transfer};
 pub(crate) use retry::{read_full_at, write_all_at};
 pub use thread_queue::ThreadQueue;
 pub use traits::{OpenMode, PathLock, Storage, StorageFile};
 pub(crate) use transfers::Transfers;
 
+pub use crate::pages::AlignedBuffer;
 pub use crate::strategies::{Direction, Stripes};

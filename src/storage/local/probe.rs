@@ -7,8 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use rustix::fs::{AtFlags, StatxFlags};
 
 use super::lustre;
+use crate::pages::PAGE_BYTES;
 use crate::storage::Geometry;
-use crate::storage::aligned::PAGE_BYTES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Family {

@@ -1,0 +1,160 @@
+//! Page-aligned memory, fit for direct I/O and cheap to touch for the first time.
+#![allow(unsafe_code)]
+
+use std::alloc::{self, Layout};
+use std::fmt;
+use std::ops::{Deref, DerefMut, Range};
+use std::ptr::NonNull;
+use std::sync::{Arc, Mutex};
+
+use memmap2::{MmapMut, MmapRaw};
+
+use crate::mutex::lock;
+
+/// The alignment of every buffer.
+pub(crate) const PAGE_BYTES: usize = 4096;
+pub(crate) const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// Above this size, buffers lie in huge pages. Faulting one in costs as much as 32 small pages, and the kernel pins
+/// a window as one piece instead of 256.
+const LARGE_BYTES: usize = 32 * PAGE_BYTES;
+
+/// Bytes that start on a multiple of 4,096 and never move.
+pub struct AlignedBuffer {
+    start: NonNull<u8>,
+    len_bytes: usize,
+    owner: Owner,
+}
+
+enum Owner {
+    Heap(Layout),
+    /// Buffers may share one huge page.
+    Slab {
+        _pages: Arc<MmapRaw>,
+    },
+}
+
+// SAFETY: a buffer is the only way to its bytes, like a `Box<[u8]>`.
+unsafe impl Send for AlignedBuffer {}
+// SAFETY: as above.
+unsafe impl Sync for AlignedBuffer {}
+
+impl AlignedBuffer {
+    /// A buffer of `len_bytes` zeros.
+    pub fn zeroed(len_bytes: usize) -> Self {
+        Arena::default().zeroed(len_bytes)
+    }
+}
+
+/// Cuts large buffers out of huge pages, each of which lives as long as any of its buffers. Clones share the page
+/// that is being cut.
+#[derive(Clone, Default)]
+pub(crate) struct Arena(Arc<Mutex<Option<Slab>>>);
+
+struct Slab {
+    pages: Arc<MmapRaw>,
+    /// The part of the mapping that no buffer has had. It starts on a page.
+    unused: Range<usize>,
+}
+
+impl Arena {
+    /// Like any allocation, it ends the process if there is no memory.
+    pub(crate) fn zeroed(&self, len_bytes: usize) -> AlignedBuffer {
+        let layout = layout_of(len_bytes).expect("the buffer fits in the address space");
+        self.try_zeroed(len_bytes).unwrap_or_else(|| alloc::handle_alloc_error(layout))
+    }
+
+    pub(crate) fn try_zeroed(&self, len_bytes: usize) -> Option<AlignedBuffer> {
+        let layout = layout_of(len_bytes)?;
+        if len_bytes <= LARGE_BYTES {
+            // SAFETY: the layout is not empty.
+            let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
+            return Some(AlignedBuffer { start, len_bytes, owner: Owner::Heap(layout) });
+        }
+        let (used_bytes, mut current) = (layout.pad_to_align().size(), lock(&self.0));
+        let mut slab = match current.take_if(|slab| slab.unused.len() >= used_bytes) {
+            Some(slab) => slab,
+            None => Slab::new(used_bytes)?,
+        };
+        let start = NonNull::new(slab.pages.as_mut_ptr().wrapping_add(slab.unused.start))?;
+        let owner = Owner::Slab { _pages: slab.pages.clone() };
+        slab.unused.start += used_bytes;
+        // Keeping a longer slab for the sake of its tail would keep all of it alive.
+        if used_bytes < HUGE_PAGE_BYTES && slab.unused.len() > current.as_ref().map_or(0, |kept| kept.unused.len()) {
+            *current = Some(slab);
+        }
+        Some(AlignedBuffer { start, len_bytes, owner })
+    }
+}
+
+impl Slab {
+    fn new(least_bytes: usize) -> Option<Self> {
+        let len_bytes = least_bytes.next_multiple_of(HUGE_PAGE_BYTES);
+        // The slack for alignment is never touched, so it costs no memory.
+        let pages = Arc::new(MmapRaw::from(MmapMut::map_anon(len_bytes + HUGE_PAGE_BYTES).ok()?));
+        #[cfg(target_os = "linux")]
+        let _ = pages.advise(memmap2::Advice::HugePage);
+        let skip_bytes = pages.as_ptr().addr().wrapping_neg() % HUGE_PAGE_BYTES;
+        Some(Self { pages, unused: skip_bytes..skip_bytes + len_bytes })
+    }
+}
+
+fn layout_of(len_bytes: usize) -> Option<Layout> {
+    Layout::from_size_align(len_bytes.max(1), PAGE_BYTES).ok()
+}
+
+impl Deref for AlignedBuffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the owner keeps these bytes alive, they began as zeros, and no other buffer overlaps them.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len_bytes) }
+    }
+}
+
+impl DerefMut for AlignedBuffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`, and `self` is borrowed exclusively.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len_bytes) }
+    }
+}
+
+impl Drop for AlignedBuffer {
+    fn drop(&mut self) {
+        if let Owner::Heap(layout) = self.owner {
+            // SAFETY: `try_zeroed` allocated `start` with this layout.
+            unsafe { alloc::dealloc(self.start.as_ptr(), layout) }
+        }
+    }
+}
+
+impl fmt::Debug for AlignedBuffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "AlignedBuffer({} bytes)", self.len_bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buffers_are_aligned_zeroed_and_apart() {
+        let (arena, mut random) = (Arena::default(), fastrand::Rng::with_seed(1));
+        let sizes = [0, 1, 4097, LARGE_BYTES, LARGE_BYTES + 1, HUGE_PAGE_BYTES, HUGE_PAGE_BYTES + 1];
+        let sizes = sizes.into_iter().chain((0..20).map(|_| random.usize(LARGE_BYTES..HUGE_PAGE_BYTES / 2)));
+        let mut buffers = Vec::new();
+        for (mark, size) in (1..).zip(sizes) {
+            let mut buffer = arena.zeroed(size);
+            assert!(buffer.as_ptr().addr().is_multiple_of(PAGE_BYTES) && *buffer == vec![0; size]);
+            buffer.fill(mark);
+            buffers.push((mark, buffer));
+        }
+        drop(arena);
+        assert!(buffers.iter().all(|(mark, buffer)| **buffer == vec![*mark; buffer.len()]));
+    }
+
+    #[test]
+    fn an_impossible_length_is_refused() {
+        assert!([usize::MAX, usize::MAX / 4].iter().all(|&size| Arena::default().try_zeroed(size).is_none()));
+    }
+}
