@@ -120,6 +120,12 @@ impl<'a, 'r> Reader<'a, 'r> {
             device.fail(error);
         }
         let handed_out = self.hand_out(demand, Loaded::Buffer(&buffer), base);
+        if self.context.device.access.direct_alignment.is_some() {
+            // A virtual disk is another core's copy loop. It takes lines back from one owner almost twice as fast as
+            // it invalidates lines that it shares with this core.
+            buffer[ranges::within(&demand.span, base)].fill(0);
+            self.context.device.meter.lap(Phase::Pack);
+        }
         self.context.device.give_back(buffer);
         handed_out
     }
