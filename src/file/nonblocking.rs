@@ -78,7 +78,7 @@ impl File {
         mut buffers: B,
         call: impl FnOnce(&Handle, bool, &mut B) -> Result<Report> + Send + 'static,
     ) -> Request<B> {
-        let (request, completion) = request::pair(self.unclaimed.clone());
+        let (mut request, completion) = request::pair(self.unclaimed.clone());
         // Without a worker, both blocking here and deferring to the wait can deadlock a correct program. In atomic
         // mode, a worker would share its locks with this rank's independent calls.
         if !self.comm.allows_worker_threads() || self.atomic {
@@ -93,11 +93,13 @@ impl File {
             Err(error)
         };
         match self.worker.take().map_or_else(Worker::start, Ok) {
-            Ok(worker) => self.worker.insert(worker).push(Box::new(move || {
-                let verdict = panic::catch_unwind(AssertUnwindSafe(|| call(&handle, false, &mut buffers)));
-                let panicked = |_| give_up(Error::new(ErrorKind::PeerFailed, "panicked during a nonblocking call"));
-                Box::new(completion.complete(verdict.unwrap_or_else(panicked), buffers))
-            })),
+            Ok(worker) => {
+                request.ticket = Some(self.worker.insert(worker).push(Box::new(move || {
+                    let verdict = panic::catch_unwind(AssertUnwindSafe(|| call(&handle, false, &mut buffers)));
+                    let panicked = |_| give_up(Error::new(ErrorKind::PeerFailed, "panicked during a nonblocking call"));
+                    Box::new(completion.complete(verdict.unwrap_or_else(panicked), buffers))
+                })))
+            }
             Err(error) => completion.complete(give_up(Error::io("start the worker thread", &error)), buffers)(),
         }
         request

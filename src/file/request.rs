@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
 
+use super::worker::Ticket;
 use crate::engine::Report;
 use crate::mutex::lock;
 use crate::{Error, Result};
@@ -13,7 +14,11 @@ use crate::{Error, Result};
 /// Wait for it, poll [`is_done`](Self::is_done), or `.await` it on any runtime. Dropping or forgetting it is safe: the
 /// call goes on, and if it fails, the file's next `sync` or `close` reports that.
 #[must_use = "the request holds the verdict and the buffers"]
-pub struct Request<B>(Arc<Slot<B>>);
+pub struct Request<B> {
+    slot: Arc<Slot<B>>,
+    /// `None` if the call never went to the worker.
+    pub(super) ticket: Option<Ticket>,
+}
 
 /// The worker's end of a request.
 pub(super) struct Completion<B>(Arc<Slot<B>>);
@@ -50,7 +55,7 @@ impl Unclaimed {
 pub(super) fn pair<B>(unclaimed: Arc<Unclaimed>) -> (Request<B>, Completion<B>) {
     let state = Mutex::new(State { outcome: None, waker: None });
     let slot = Arc::new(Slot { state, done: Condvar::new(), unclaimed });
-    (Request(slot.clone()), Completion(slot))
+    (Request { slot: slot.clone(), ticket: None }, Completion(slot))
 }
 
 impl<B> Completion<B> {
@@ -72,24 +77,26 @@ impl<B> Completion<B> {
 impl<B> Request<B> {
     /// Whether [`wait`](Self::wait) would return at once.
     pub fn is_done(&self) -> bool {
-        lock(&self.0.state).outcome.is_some()
+        lock(&self.slot.state).outcome.is_some()
     }
 
-    /// Blocks until the call is done, and returns its verdict and its buffers.
+    /// Blocks until the call is done, and returns its verdict and its buffers. A call that has not begun may run on
+    /// this thread.
     pub fn wait(self) -> (Result<Report>, B) {
-        let mut state = lock(&self.0.state);
+        self.ticket.iter().for_each(Ticket::hurry);
+        let mut state = lock(&self.slot.state);
         loop {
             if let Some(outcome) = self.claim(&mut state) {
                 return outcome;
             }
-            state = self.0.done.wait(state).unwrap_or_else(PoisonError::into_inner);
+            state = self.slot.done.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
     }
 
     fn claim(&self, state: &mut State<B>) -> Option<(Result<Report>, B)> {
         let outcome = state.outcome.take()?;
         if let Err(error) = &outcome.0 {
-            self.0.unclaimed.claim(error);
+            self.slot.unclaimed.claim(error);
         }
         Some(outcome)
     }
@@ -99,7 +106,7 @@ impl<B> Future for Request<B> {
     type Output = (Result<Report>, B);
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut state = lock(&self.0.state);
+        let mut state = lock(&self.slot.state);
         let Some(outcome) = self.claim(&mut state) else {
             state.waker = Some(context.waker().clone());
             return Poll::Pending;

@@ -1,54 +1,144 @@
 //! The thread that runs one file's nonblocking calls, first in, first out.
 
+use std::collections::VecDeque;
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, mpsc};
-use std::thread::JoinHandle;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use crate::mutex::lock;
+
+/// While callers keep running their jobs themselves, the worker looks for new ones this often instead of being woken
+/// for each: a wake-up takes as long as a small call.
+const DOZE: Duration = Duration::from_micros(250);
 
 /// Runs a call, and returns the step that tells its caller.
 pub(super) type Job = Box<dyn FnOnce() -> Box<dyn FnOnce()> + Send>;
 
 pub(super) struct Worker {
-    jobs: Option<mpsc::Sender<Job>>,
-    unfinished: Arc<(Mutex<usize>, Condvar)>,
+    queue: Arc<Queue>,
     thread: Option<JoinHandle<()>>,
+}
+
+/// A job's place in the queue.
+pub(super) struct Ticket {
+    queue: Arc<Queue>,
+    number: u64,
+}
+
+#[derive(Default)]
+struct Queue {
+    state: Mutex<State>,
+    /// For the worker.
+    has_work: Condvar,
+    /// For those who wait until all jobs are done.
+    drained: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Job>,
+    /// How many jobs have left `waiting`.
+    started: u64,
+    is_running: bool,
+    /// Whether a caller has wanted its job at once since the worker last looked.
+    callers_are_eager: bool,
+    /// Whether the worker will look again without being woken.
+    dozes: bool,
+    drain_watchers: usize,
+    is_closing: bool,
+}
+
+impl State {
+    fn is_drained(&self) -> bool {
+        self.waiting.is_empty() && !self.is_running
+    }
+}
+
+impl Queue {
+    /// Runs the first job, which there is, while none is running.
+    fn run_first(&self, mut state: MutexGuard<'_, State>) {
+        let job = state.waiting.pop_front().expect("a job is waiting");
+        (state.started, state.is_running) = (state.started + 1, true);
+        drop(state);
+        let announce = job();
+        let mut state = lock(&self.state);
+        state.is_running = false;
+        if !state.waiting.is_empty() || state.is_closing {
+            self.has_work.notify_one();
+        }
+        if state.drain_watchers > 0 {
+            self.drained.notify_all();
+        }
+        drop(state);
+        // Last, because it runs the caller's waker, which may use the file at once.
+        announce();
+    }
+
+    fn serve(&self) {
+        let mut state = lock(&self.state);
+        while !(state.is_closing && state.is_drained()) {
+            if !state.waiting.is_empty() && !state.is_running {
+                self.run_first(state);
+                state = lock(&self.state);
+                continue;
+            }
+            state.dozes = std::mem::take(&mut state.callers_are_eager);
+            let timeout = if state.dozes { DOZE } else { Duration::MAX };
+            state = self.has_work.wait_timeout(state, timeout).unwrap_or_else(PoisonError::into_inner).0;
+        }
+    }
 }
 
 impl Worker {
     pub(super) fn start() -> io::Result<Self> {
-        let (jobs, queue) = mpsc::channel::<Job>();
-        let unfinished = Arc::<(Mutex<usize>, Condvar)>::default();
-        let shared = unfinished.clone();
-        let thread = std::thread::Builder::new().name("fcoll-worker".into()).spawn(move || {
-            for job in queue {
-                let announce = job();
-                *lock(&shared.0) -= 1;
-                shared.1.notify_all();
-                // Last, because it runs the caller's waker, which may use the file at once.
-                announce();
-            }
-        })?;
-        Ok(Self { jobs: Some(jobs), unfinished, thread: Some(thread) })
+        let queue = Arc::<Queue>::default();
+        let served = queue.clone();
+        let thread = thread::Builder::new().name("fcoll-worker".into()).spawn(move || served.serve())?;
+        Ok(Self { queue, thread: Some(thread) })
     }
 
     /// `job` must not panic.
-    pub(super) fn push(&self, job: Job) {
-        *lock(&self.unfinished.0) += 1;
-        let sent = self.jobs.as_ref().is_some_and(|jobs| jobs.send(job).is_ok());
-        assert!(sent, "the worker lives as long as its file");
+    pub(super) fn push(&self, job: Job) -> Ticket {
+        let mut state = lock(&self.queue.state);
+        let (number, dozes) = (state.started + state.waiting.len() as u64, state.dozes);
+        state.waiting.push_back(job);
+        drop(state);
+        if !dozes {
+            self.queue.has_work.notify_one();
+        }
+        Ticket { queue: self.queue.clone(), number }
     }
 
     pub(super) fn wait_until_idle(&self) {
-        let (count, changed) = &*self.unfinished;
-        drop(changed.wait_while(lock(count), |count| *count > 0));
+        let mut state = lock(&self.queue.state);
+        if !state.is_drained() {
+            state.drain_watchers += 1;
+            self.queue.has_work.notify_one();
+            let drained = self.queue.drained.wait_while(state, |state| !state.is_drained());
+            drained.unwrap_or_else(PoisonError::into_inner).drain_watchers -= 1;
+        }
+    }
+}
+
+impl Ticket {
+    /// Runs the job on this thread if it is next and nothing is running, which saves two switches of thread.
+    pub(super) fn hurry(&self) {
+        let mut state = lock(&self.queue.state);
+        if state.started == self.number && !state.is_running {
+            state.callers_are_eager = true;
+            self.queue.run_first(state);
+        } else if !state.is_running && !state.waiting.is_empty() {
+            self.queue.has_work.notify_one();
+        }
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.jobs = None;
-        if let Some(thread) = self.thread.take().filter(|thread| thread.thread().id() != std::thread::current().id()) {
+        lock(&self.queue.state).is_closing = true;
+        self.queue.has_work.notify_one();
+        if let Some(thread) = self.thread.take().filter(|thread| thread.thread().id() != thread::current().id()) {
             // Jobs catch their own panics.
             drop(thread.join());
         }

@@ -64,6 +64,31 @@ fn several_requests_run_in_order_and_can_be_waited_for_in_any() {
 }
 
 #[test]
+fn requests_keep_their_order_however_each_is_finished() {
+    const CALLS: u32 = 400;
+    let body = |file: &mut File, rank| {
+        interleave(file, rank)?;
+        let mut random = fastrand::Rng::with_seed(rank as u64);
+        let own = words(rank, 0);
+        for part in own.chunks((WORDS / CALLS) as usize) {
+            drop(file.start_write_at_all(file.position(), vec![0u32; part.len()]));
+            if random.bool() {
+                file.finish_requests();
+            }
+            let request = file.start_write_all(part.to_vec());
+            if random.bool() { request.wait() } else { block_on(request) }.0?;
+        }
+        file.seek(0);
+        for part in own.chunks((WORDS / CALLS) as usize) {
+            let request = file.start_read_all(vec![0u32; part.len()]);
+            assert!(if random.u8(..8) > 0 { request.wait() } else { block_on(request) }.1 == part);
+        }
+        Ok(())
+    };
+    for_each_strategy(2, body, holds_parts(1));
+}
+
+#[test]
 fn a_request_progresses_while_its_caller_only_polls() {
     let body = |file: &mut File, rank| {
         interleave(file, rank)?;
