@@ -127,6 +127,7 @@ impl List {
     pub fn summarise(&self) -> Option<Summary> {
         let unit = self.unit.summary();
         let quick_survey = match &self.table {
+            Table::Narrow(columns) if self.is_uniform() => columns.survey_if_uniform(),
             Table::Narrow(columns) if self.unit.is_dense_at(self.step) => columns.survey_if_ascending(self.step),
             _ => None,
         };
@@ -244,6 +245,22 @@ impl<W: Word> Columns<W> {
 }
 
 impl Columns<i32> {
+    /// As `survey`, in 32-bit vector code, unless a difference of two offsets needs more bits.
+    fn survey_if_uniform(&self) -> Option<Survey> {
+        let (first, final_offset) = (*self.offsets.first()?, *self.offsets.get(1..)?.last()?);
+        let (mut low, mut high, mut bits, mut least_advance) = (first, first, 0, i32::MAX);
+        for &[offset, next] in self.offsets.array_windows() {
+            (low, high) = (low.min(next), high.max(next));
+            least_advance = least_advance.min(next.wrapping_sub(offset));
+            bits |= next.wrapping_sub(offset);
+        }
+        high.checked_sub(low)?;
+        let [low, high, last, least_advance] =
+            [low - first, high - first, final_offset - first, least_advance].map(wide);
+        let (units, bits) = (self.offsets.len() as u64, bits as u64);
+        Some(Survey { units, low, high, last, bits, least_distance: least_advance, least_advance })
+    }
+
     /// The usual file layout, dense runs that ascend, needs no minima: its one pass is 32-bit vector code.
     fn survey_if_ascending(&self, unit_bytes: i64) -> Option<Survey> {
         let (offsets, starts) = (&self.offsets[..], &self.starts[..]);

@@ -6,6 +6,8 @@ use super::shape::{Placed, Shape};
 use super::{checked, overflow};
 use crate::Result;
 
+const SAMPLED_PAIRS: usize = 4096;
+
 /// Blocks of `unit`, whose copies lie `step` bytes apart. Each is a displacement, in `scale` bytes, and a count.
 pub(super) fn blocks<I>(unit: &Shape, step: i64, scale: i64, blocks: I) -> Result<Placed>
 where
@@ -27,17 +29,19 @@ pub(super) fn equal_blocks(unit: &Shape, step: i64, scale: i64, count: u64, disp
     if count == 0 || unit.size() == 0 || displacements.is_empty() {
         return Ok(Placed::EMPTY);
     }
-    // Equal pieces copy without a branch and need no second column, so a few neighbours are not worth merging.
+    // Equal pieces copy without a branch and need no second column, so short runs are not worth merging.
     let reach = (count as i64).wrapping_mul(step);
     let touches = |pair: &&[i64; 2]| pair[1].wrapping_sub(pair[0]).wrapping_mul(scale) == reach;
-    if 2 * displacements.array_windows().filter(touches).count() >= displacements.len() {
+    // A sample will do, since both forms name the same bytes; an odd step avoids the periods of most lists.
+    let sample = displacements.array_windows().step_by((displacements.len() / SAMPLED_PAIRS) | 1);
+    if 4 * sample.clone().filter(touches).count() >= 3 * sample.len() {
         return blocks(unit, step, scale, displacements.iter().map(|&displacement| (displacement, count)));
     }
     let frame = Frame { first: displacements[0], scale };
     let block = unit.repeat(count, step)?;
-    let shape = match frame.offsets::<i32>(displacements) {
+    let shape = match frame.narrow_offsets(displacements) {
         Some(offsets) => uniform(block, offsets),
-        None => uniform(block, frame.offsets::<i64>(displacements).ok_or_else(overflow)?),
+        None => uniform(block, frame.wide_offsets(displacements).ok_or_else(overflow)?),
     }?;
     Ok(Placed { offset: checked(frame.first.checked_mul(scale))?, shape })
 }
@@ -86,7 +90,21 @@ impl Frame {
         W::try_from(displacement.checked_sub(self.first)?.checked_mul(self.scale)?).ok()
     }
 
-    fn offsets<W: Word>(self, displacements: &[i64]) -> Option<Vec<W>> {
+    /// One pass of vector code, without a branch. `None` if an offset comes within a factor of two of the limit.
+    fn narrow_offsets(self, displacements: &[i64]) -> Option<Vec<i32>> {
+        let limit = 1_i64 << 31_u32.checked_sub(self.scale.unsigned_abs().checked_ilog2().unwrap_or(0) + 1)?;
+        // With that, no difference wraps far enough to look small.
+        self.first.checked_mul(2)?;
+        let (mut offsets, mut bits) = (zeroed_column(displacements.len()), 0);
+        for (offset, &displacement) in offsets.iter_mut().zip(displacements) {
+            let distance = displacement.wrapping_sub(self.first);
+            bits |= distance.wrapping_add(limit) as u64;
+            *offset = (distance as i32).wrapping_mul(self.scale as i32);
+        }
+        (bits < 2 * limit as u64).then_some(offsets)
+    }
+
+    fn wide_offsets(self, displacements: &[i64]) -> Option<Vec<i64>> {
         let mut offsets = zeroed_column(displacements.len());
         for (offset, &displacement) in offsets.iter_mut().zip(displacements) {
             *offset = self.offset(displacement)?;

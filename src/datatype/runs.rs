@@ -57,7 +57,11 @@ pub(super) fn of_copies(shape: &Shape, origin: i64, count: u64, stride: i64, vis
 
 fn of_entries(list: &List, origin: i64, entries: Range<usize>, visit: &mut impl FnMut(Run)) {
     match list.dense_unit_bytes() {
-        Some(bytes) => list.for_each_entry(entries, |offset, count| visit(Run::piece(origin + offset, count * bytes))),
+        Some(bytes) => list.for_each_entry(
+            entries,
+            #[inline(always)]
+            |offset, count| visit(Run::piece(origin + offset, count * bytes)),
+        ),
         None => {
             list.for_each_entry(entries, |offset, count| {
                 of_copies(&list.unit, origin + offset, count, list.step, visit)
