@@ -86,6 +86,15 @@ struct Writer {
     taken: u64,
 }
 
+impl Writer {
+    fn has_room(&mut self, edge: &Edge) -> bool {
+        if self.sent - self.taken == SLOTS {
+            self.taken = edge.outgoing.taken().load(Acquire);
+        }
+        self.sent - self.taken < SLOTS
+    }
+}
+
 impl Edge {
     fn count_arrived(&self) -> u64 {
         let known = self.arrived.load(Acquire);
@@ -188,10 +197,7 @@ impl Lanes {
     pub fn try_send(&self, to: usize, tag: Tag, bytes: &[u8]) -> Result<(), Position> {
         let edge = self.edges.iter().find(|edge| edge.peer == to).ok_or(0_u64)?;
         let mut writer = lock(&edge.writer);
-        if writer.sent - writer.taken == SLOTS {
-            writer.taken = edge.outgoing.taken().load(Acquire);
-        }
-        if bytes.len() > PAYLOAD_BYTES || writer.sent - writer.taken == SLOTS {
+        if bytes.len() > PAYLOAD_BYTES || !writer.has_room(edge) {
             return Err(writer.sent);
         }
         let slot = edge.outgoing.slot(writer.sent);
@@ -207,6 +213,13 @@ impl Lanes {
         edge.outgoing.stamp(writer.sent).store((writer.sent + 1) << LENGTH_BITS | bytes.len() as u64, Release);
         writer.sent += 1;
         fence(SeqCst);
+        if !rest.is_empty() && writer.has_room(edge) {
+            // The next message is probably as long. Taking its lines back from the reader now overlaps with the wait
+            // for an answer.
+            let next = edge.outgoing.slot(writer.sent);
+            // SAFETY: as above, for the next slot, whose stamp is left alone.
+            unsafe { (&raw mut (*next).payload).cast::<u8>().add(first.len()).write_bytes(0, rest.len()) };
+        }
         Ok(())
     }
 
