@@ -141,8 +141,7 @@ impl StorageFile for LocalFile {
 
     #[cfg(target_os = "linux")]
     fn is_cached(&self, offset: u64) -> bool {
-        let flags = rustix::io::ReadWriteFlags::NOWAIT;
-        rustix::io::preadv2(self.file(), &mut [io::IoSliceMut::new(&mut [0])], offset, flags) == Ok(1)
+        system::is_cached(self.file(), offset)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {

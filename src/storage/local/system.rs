@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::os::fd::{AsRawFd, IntoRawFd};
 
 #[cfg(target_os = "linux")]
-pub(super) use self::linux::{DIRECT, reopen, start_writeback};
+pub(super) use self::linux::{DIRECT, is_cached, reopen, start_writeback};
 #[cfg(not(target_os = "linux"))]
 pub(super) use self::portable::{DIRECT, examine, reopen};
 #[cfg(target_os = "linux")]
@@ -59,6 +59,8 @@ fn checked(status: libc::c_int) -> io::Result<()> {
 #[cfg(target_os = "linux")]
 mod linux {
     use rustix::fs::{Mode, OFlags};
+    use rustix::io::{Errno, ReadWriteFlags};
+    use rustix::param::page_size;
 
     use super::{AsRawFd, File, Range, io, signed};
 
@@ -69,6 +71,20 @@ mod linux {
         let mut flags = rustix::fs::fcntl_getfl(file)? & (OFlags::RWMODE | OFlags::SYNC) | OFlags::CLOEXEC;
         flags.set(DIRECT, direct);
         Ok(rustix::fs::open(format!("/proc/thread-self/fd/{}", file.as_raw_fd()), flags, Mode::empty())?.into())
+    }
+
+    pub(crate) fn is_cached(file: &File, offset: u64) -> bool {
+        let mut resident = 0;
+        // Unlike a read, this never starts the device, and it sees through an overlay.
+        if let Ok(page) =
+            memmap2::MmapOptions::new().offset(offset - offset % page_size() as u64).len(1).map_raw_read_only(file)
+        {
+            // SAFETY: the range is one mapped page, for which the call writes one byte.
+            unsafe { libc::mincore(page.as_mut_ptr().cast(), 1, &raw mut resident) };
+        }
+        // For a file that this user may not write, the kernel claims that every page is resident.
+        let read = || rustix::io::preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], offset, ReadWriteFlags::NOWAIT);
+        resident & 1 == 1 && read() != Err(Errno::AGAIN)
     }
 
     /// Without a flag that waits, this call consumes no write error: the next sync still reports it.
