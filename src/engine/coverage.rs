@@ -31,7 +31,11 @@ impl Coverage {
 
     /// Marks where `stream` of an ascending layout lies.
     pub(super) fn mark_layout(&mut self, layout: &Layout, stream: Range<u64>) {
-        layout.for_each_run(stream, |run| self.mark_run(run));
+        layout.for_each_run(
+            stream,
+            #[inline(always)]
+            |run| self.mark_run(run),
+        );
     }
 
     /// The marked stretches of `bytes`, each as long as possible.
@@ -88,23 +92,34 @@ impl Coverage {
     #[inline(always)]
     fn set(&mut self, start: usize, end: usize) {
         let (word, len) = (start / WORD_BITS, end - start);
-        if len < WORD_BITS && word + 1 < self.words.len() {
+        match self.words.get_mut(word..word + 2) {
+            Some([low, _]) if len == 1 => *low |= 1 << (start % WORD_BITS),
             // Both words are updated, so that pieces of random length cost no mispredicted branch.
-            let bits = u128::from((1u64 << len) - 1) << (start % WORD_BITS);
-            self.words[word] |= bits as u64;
-            self.words[word + 1] |= (bits >> WORD_BITS) as u64;
-        } else {
-            self.set_words(start, end, || u64::MAX);
+            Some([low, high]) if len < WORD_BITS => {
+                let bits = u128::from((1u64 << len) - 1) << (start % WORD_BITS);
+                (*low, *high) = (*low | bits as u64, *high | (bits >> WORD_BITS) as u64);
+            }
+            _ => self.set_long(start, end),
         }
     }
 
+    #[inline(never)]
+    fn set_long(&mut self, start: usize, end: usize) {
+        self.set_words(start, end, || u64::MAX);
+    }
+
+    #[inline(never)]
     fn set_strided(&mut self, first: usize, len: usize, stride: usize, count: usize) {
         if count < PATTERN_PIECES || stride > WORD_BITS {
             (0..count).for_each(|piece| self.set(first + piece * stride, first + piece * stride + len));
             return;
         }
         // Every word of the run is this 128-bit pattern, seen from some phase below the stride.
-        let pattern = (0..2 * WORD_BITS).step_by(stride).fold(0u128, |bits, at| bits | ((1 << len) - 1) << at);
+        let (mut pattern, mut period) = ((1u128 << len) - 1, stride);
+        while period < 2 * WORD_BITS {
+            pattern |= pattern << period;
+            period *= 2;
+        }
         let advance = WORD_BITS % stride;
         let mut phase = (stride - first % WORD_BITS % stride) % stride;
         self.set_words(first, first + (count - 1) * stride + len, || {

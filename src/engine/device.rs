@@ -16,7 +16,10 @@ use crate::storage::{
 use crate::{Error, Result};
 
 /// Below this, setting up direct I/O and waiting for the device cost more than the page cache's copy.
-const DIRECT_CALL_BYTES: u64 = 4 << 20;
+const DIRECT_WRITE_BYTES: u64 = 4 << 20;
+/// A cold read waits for the device either way. Below this, it gains more from the kernel's reading ahead.
+const DIRECT_READ_BYTES: u64 = 768 << 10;
+pub(super) const SMALL_REASON: &str = "the call is small";
 /// From this size on, allocating a write's blocks at once is cheaper than page by page.
 const ALLOCATED_CALL_BYTES: u64 = 256 << 10;
 /// Pieces this long are worth a system call each, even if there are holes between them.
@@ -58,8 +61,6 @@ pub(super) struct Device {
     pub(super) pool: BufferPool,
     /// The hull and the byte count of the buffered writes whose write-back has not been started.
     unstarted: (Range<u64>, u64),
-    /// What was dirtied through the mapping since the last sync.
-    pub(super) scattered: Range<u64>,
     /// A lower bound of the distinct bytes in this rank's windows of the current write.
     pub(super) covered_bytes: u64,
 }
@@ -78,7 +79,6 @@ impl Device {
             depth: queue_depth,
             pool: BufferPool::default(),
             unstarted: (0..0, 0),
-            scattered: 0..0,
             covered_bytes: 0,
         }
     }
@@ -93,11 +93,12 @@ impl Device {
         let dense = terms.is_dense();
         let short_pieces = !dense && terms.facts.mean_piece_bytes() < LONG_PIECE_BYTES;
         let writes = terms.facts.direction == Direction::Write;
+        let least_direct_bytes = if writes { DIRECT_WRITE_BYTES } else { DIRECT_READ_BYTES };
         let others_may_map = hints.mapping && self.file.mappable(Direction::Write).is_some();
         let (direct, reason) = match hints.direct {
             Some(false) => (false, "a hint turns direct I/O off"),
             None if !geometry.direct_by_default => (false, "this file system is buffered by default"),
-            None if terms.stored_bytes < DIRECT_CALL_BYTES => (false, "the call is small"),
+            None if terms.stored_bytes < least_direct_bytes => (false, SMALL_REASON),
             None if terms.cached => (false, "the range is in the page cache"),
             _ if geometry.direct_alignment.is_none() => (false, "the file system has no direct I/O"),
             _ if short_pieces => (false, "the call has short pieces with holes between them"),
@@ -137,11 +138,11 @@ impl Device {
 
     /// Samples the range of a read that is large enough to go direct.
     pub(super) fn finds_cached(&self, terms: &Terms) -> bool {
-        const SAMPLES: u64 = 8;
         let range = &terms.facts.range;
+        let samples = ranges::len(range).div_ceil(DIRECT_READ_BYTES).min(8);
         // From the end, which is the last part to be read ahead. The first miss ends the search.
-        let mut offsets = (0..SAMPLES).map(|sample| range.end - 1 - ranges::len(range) / SAMPLES * sample);
-        terms.stored_bytes >= DIRECT_CALL_BYTES
+        let mut offsets = (0..samples).map(|sample| range.end - 1 - ranges::len(range) / samples * sample);
+        terms.stored_bytes >= DIRECT_READ_BYTES
             && self.file.geometry().direct_by_default
             && offsets.all(|offset| self.file.is_cached(offset))
     }
@@ -253,7 +254,9 @@ impl Device {
         let (hull, unstarted_bytes) = std::mem::take(&mut self.unstarted);
         self.unstarted =
             (ranges::hull(hull, offset..offset + bytes.len() as u64), unstarted_bytes + bytes.len() as u64);
-        if self.unstarted.1 >= WRITEBACK_BYTES && self.file.geometry().direct_by_default {
+        // The edge of a direct call should reach the device while that is still busy, not at the sync.
+        let least_bytes = if self.access.direct_alignment.is_some() { LONG_PIECE_BYTES } else { WRITEBACK_BYTES };
+        if self.unstarted.1 >= least_bytes && self.file.geometry().direct_by_default {
             self.file.start_writeback(std::mem::take(&mut self.unstarted).0);
         }
     }
@@ -263,11 +266,18 @@ impl Device {
         if self.halted {
             return;
         }
-        match storage::read_full_at(&*self.file, bytes, offset) {
+        match self.read_up_to_end(bytes, offset) {
             Ok(read_bytes) => self.expect_read(offset + read_bytes as u64, offset + bytes.len() as u64),
-            Err(error) => self.fail_io("read", offset, &error),
+            Err(error) => self.fail(error),
         }
-        self.meter.count_transfer(Path::Buffered, bytes.len());
+    }
+
+    /// Returns the count, which is short only where the file ends.
+    pub(super) fn read_up_to_end(&mut self, bytes: &mut [u8], offset: u64) -> Result<usize> {
+        let read = storage::read_full_at(&*self.file, bytes, offset);
+        let read_bytes = read.map_err(|error| Error::io("read", &error).at_offset(offset))?;
+        self.meter.count_transfer(Path::Buffered, read_bytes);
+        Ok(read_bytes)
     }
 
     pub(super) fn expect_read(&mut self, reached: u64, wanted: u64) {

@@ -100,12 +100,7 @@ impl Engine {
     /// Starts writing back what this rank scattered, so that ranks share that work before one of them syncs.
     pub(crate) fn start_writeback(&mut self) {
         let began = Instant::now();
-        let scattered = std::mem::take(&mut self.device.scattered);
-        if !scattered.is_empty() {
-            // Write-back would otherwise write-protect the pages one by one, interrupting the other cores each time.
-            self.forget_mapping();
-            self.setup.file.start_writeback(scattered);
-        }
+        self.device.mapping.start_writeback();
         self.count_sync(began);
     }
 

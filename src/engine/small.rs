@@ -1,21 +1,22 @@
 //! Small calls, whose one agreement is also their verdict.
 //!
-//! In a write, every rank's request travels with the agreement, and rank 0 writes them all as one window. In a read,
+//! In a write, the ranks' requests travel with the agreement, and rank 0 writes them all as one window. In a read,
 //! every rank loads its range beforehand, and hands it to the caller once all have succeeded.
 
 use std::ops::Range;
 
 use serde_bytes::ByteBuf;
 
-use super::device::Device;
+use super::device::{Device, SMALL_REASON};
 use super::flow::{self, Flow, Origin};
 use super::part::{self, Part};
 use super::ranges;
-use super::statistics::{Path, Phase, Statistics};
+use super::statistics::{Phase, Statistics};
 use super::wire::{Describer, Request, SentShapes, Sequel};
+use crate::Result;
 use crate::buffer::Source;
-use crate::storage::{self, AlignedBuffer};
-use crate::{Error, Result};
+use crate::storage::AlignedBuffer;
+use crate::strategies::Facts;
 
 /// This rank's whole part as one request. Those of several ranks are joined by appending them.
 pub(super) fn pack(part: &Part<'_>, sources: &[Source<'_>], totals: &mut Statistics) -> ByteBuf {
@@ -24,18 +25,18 @@ pub(super) fn pack(part: &Part<'_>, sources: &[Source<'_>], totals: &mut Statist
         return ByteBuf::new();
     }
     let mut describer = Describer::new(part, 1);
-    let head = describer.head(Sequel::Done, &shares, &mut SentShapes::new(), totals);
-    let mut request = vec![0; head.len() + part::total_bytes(&shares)];
-    let (head_space, data) = request.split_at_mut(head.len());
-    head_space.copy_from_slice(head);
-    flow::laid_out(&shares)
-        .for_each(|(share, place)| sources[share.entry].pack(share.stream.clone(), &mut data[place]));
+    let head_bytes = describer.head(Sequel::Done, &shares, &mut SentShapes::new(), totals).len();
+    let mut request = describer.into_head();
+    request.resize(head_bytes + part::total_bytes(&shares), 0);
+    for (share, place) in flow::laid_out(&shares) {
+        sources[share.entry].pack(share.stream.clone(), &mut request[head_bytes..][place]);
+    }
     ByteBuf::from(request)
 }
 
-/// Writes the requests of `contributors` ranks, which together span `window`.
-pub(super) fn store(flow: &mut impl Flow, mut requests: &[u8], window: Range<u64>, contributors: usize) -> Result<()> {
-    flow.open(window, contributors);
+/// Writes the requests of all ranks.
+pub(super) fn store(flow: &mut impl Flow, mut requests: &[u8], facts: &Facts) -> Result<()> {
+    flow.open(facts.range.clone(), facts.active_ranks);
     while !requests.is_empty() {
         let request = Request::decode(requests, &mut Vec::new())?;
         let data;
@@ -49,13 +50,12 @@ pub(super) fn store(flow: &mut impl Flow, mut requests: &[u8], window: Range<u64
 pub(super) fn preload(device: &mut Device, range: Range<u64>) -> Result<Option<(AlignedBuffer, Range<u64>)>> {
     let len_bytes = ranges::len(&range) as usize;
     let mut buffer = device.pool.take(len_bytes);
-    let read = storage::read_full_at(&*device.file, &mut buffer[..len_bytes], range.start);
+    let read = device.read_up_to_end(&mut buffer[..len_bytes], range.start);
     device.meter.lap(Phase::Storage);
-    if read.as_ref().is_ok_and(|&read_bytes| read_bytes == len_bytes) {
-        device.meter.totals.direct_reason = "the call is small".into();
-        device.meter.count_transfer(Path::Buffered, len_bytes);
+    if read == Ok(len_bytes) {
+        device.meter.totals.direct_reason = SMALL_REASON.into();
         return Ok(Some((buffer, range)));
     }
     device.give_back(buffer);
-    read.map(|_| None).map_err(|error| Error::io("read", &error).at_offset(range.start))
+    read.map(|_| None)
 }

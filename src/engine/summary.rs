@@ -53,6 +53,10 @@ impl Summary {
         }
     }
 
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     pub(super) fn range(&self) -> Range<u64> {
         self.range.clone()
     }

@@ -49,7 +49,8 @@ impl Engine {
         let verdict = self.guarded(|engine, locked| {
             let part = Part::new(&entries);
             let mut summary = engine.summarise(&entries, &mut regions, error);
-            let bytes = total_bytes(&entries);
+            let bytes = summary.as_ref().map_or(0, Summary::bytes);
+            // Rank 0 packs too: it would only be waiting, and it then finds its data in cache.
             if let Ok(summary) = &mut summary
                 && engine.carries_small_calls()
                 && summary.is_small(engine.setup.hints.small_call_bytes)
@@ -69,9 +70,9 @@ impl Engine {
                 };
                 engine.device.begin(&terms, &engine.setup.hints);
                 engine.device.meter.lap(Phase::Plan);
-                if !requests.is_empty() {
+                if terms.facts.bytes > 0 {
                     let mut writer = Writer::new(engine.context(&mut regions, &terms), &[]);
-                    small::store(&mut writer, &requests, terms.facts.range, terms.facts.active_ranks)?;
+                    small::store(&mut writer, &requests, &terms.facts)?;
                 }
                 engine.device.finish().map(|()| Decision::Finished)
             })?;
@@ -109,6 +110,7 @@ impl Engine {
                 summary.preloaded = preloaded.is_some();
                 Ok(summary)
             });
+            let named_bytes = summary.as_ref().map_or(0, Summary::bytes);
             let decision = engine.agree("read", summary, |engine, summary| {
                 if summary.preloaded {
                     return Ok(Decision::Finished);
@@ -127,7 +129,7 @@ impl Engine {
                 let context = Context { comm, device, scratch, regions: &mut regions, granule: 1 };
                 Reader::new(context, &mut sinks).serve_own(part.shares(&range), buffer, range)?;
                 entries.iter().zip(&mut sinks).for_each(|(entry, sink)| sink.finish(entry.layout.size()));
-                return Ok(engine.report(total_bytes(&entries), SMALL_CALL, engine.comm.size()));
+                return Ok(engine.report(named_bytes, SMALL_CALL, engine.comm.size()));
             };
             preloaded.into_iter().for_each(|(buffer, _)| engine.device.give_back(buffer));
             let choice = engine.choose(&terms)?;
@@ -314,8 +316,4 @@ fn run(
             WINDOW_BYTES.next_multiple_of(facts.block_bytes.unwrap_or(1)),
         ),
     }
-}
-
-fn total_bytes(entries: &[Entry]) -> u64 {
-    entries.iter().fold(0, |sum, entry| sum.saturating_add(entry.layout.size()))
 }

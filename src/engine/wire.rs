@@ -3,7 +3,7 @@
 //! A request is `head, description length, description, padding, data`. The description lists the rank's shares of
 //! the window, so an aggregator holds no layout longer than it needs to. Words are little-endian `u64`.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::part::{Part, Share};
@@ -36,18 +36,18 @@ const DONE: u64 = u64::MAX;
 const HALTED: u64 = u64::MAX - 1;
 
 /// The shapes that an aggregator already has from this rank, by `shape_id`.
-pub(super) type SentShapes = HashMap<usize, u64>;
+pub(super) type SentShapes = BTreeMap<usize, u64>;
 
 /// Writes the heads of one rank's requests during one call.
 pub(super) struct Describer {
     /// The large shapes that are cheaper to send once per edge than in slices for each use.
-    reused_shapes: HashMap<usize, u64>,
+    reused_shapes: BTreeMap<usize, u64>,
     head: Vec<u8>,
 }
 
 impl Describer {
     pub(super) fn new(part: &Part<'_>, edges: usize) -> Self {
-        let mut copies = HashMap::new();
+        let mut copies = BTreeMap::new();
         for entry in part.entries().filter(|entry| entry.layout.description_bytes() > SMALL_SHAPE_BYTES) {
             *copies.entry(entry.layout.shape_id()).or_insert(0u64) += entry.copies;
         }
@@ -96,6 +96,11 @@ impl Describer {
         totals.layout_bytes_sent += head.len() as u64;
         head.resize(head.len().next_multiple_of(DATA_ALIGNMENT_BYTES), 0);
         head
+    }
+
+    /// The latest head, in memory that the caller may add the data to.
+    pub(super) fn into_head(self) -> Vec<u8> {
+        self.head
     }
 }
 

@@ -179,7 +179,6 @@ fn scatter_into_mapping(
             let bytes = copy(&mut target);
             device.meter.lap(Phase::Pack);
             device.meter.count_transfer(Path::Mapped, bytes);
-            device.scattered = ranges::hull(device.scattered.clone(), span.clone());
         }
         Err(error) => device.fail_io("write", span.start, &error),
     }

@@ -1,7 +1,6 @@
 //! Shared mappings of a file, for moving small pieces without touching the bytes between them.
 #![allow(unsafe_code)]
 
-use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
@@ -11,6 +10,7 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use super::{Direction, StorageFile};
 use crate::region::{Region, RegionMut};
+use crate::strategies::ranges::hull;
 
 /// The page cache's largest unit where pages have 4 KiB.
 ///
@@ -26,17 +26,19 @@ const KEPT_BYTES: u64 = 256 << 20;
 pub(crate) struct Mapping {
     file: Arc<dyn StorageFile>,
     /// Oldest first.
-    segments: VecDeque<Segment>,
+    segments: Vec<Segment>,
 }
 
 struct Segment {
     range: Range<u64>,
     pages: MmapRaw,
+    /// The hull of what was handed out for writing.
+    written: Range<u64>,
 }
 
 impl Mapping {
     pub(crate) fn new(file: Arc<dyn StorageFile>) -> Self {
-        Self { file, segments: VecDeque::new() }
+        Self { file, segments: Vec::new() }
     }
 
     /// The file's bytes in `range` as writable memory, or `None` if the caller must use plain writes.
@@ -69,7 +71,20 @@ impl Mapping {
             ((range.start - segment.range.start) as usize, (range.end - range.start) as usize);
         // The kernel gives no cause for a failure here; plain system calls will either work or name it.
         populate(&segment.pages, direction, skip_bytes, len_bytes).ok()?;
+        if direction == Direction::Write {
+            segment.written = hull(segment.written.clone(), range);
+        }
         Some((segment.pages.as_mut_ptr().wrapping_add(skip_bytes), len_bytes))
+    }
+
+    /// Unmaps each segment that was written, and sends it to the device while the next is being unmapped.
+    ///
+    /// Write-back of mapped pages would write-protect them one by one, interrupting the other cores each time.
+    pub(crate) fn start_writeback(&mut self) {
+        for Segment { pages, written, .. } in self.segments.extract_if(.., |segment| !segment.written.is_empty()) {
+            drop(pages);
+            self.file.start_writeback(written);
+        }
     }
 
     /// Unmaps everything. What was stored stays in the page cache.
@@ -79,26 +94,25 @@ impl Mapping {
 }
 
 fn segment_around<'a>(
-    segments: &'a mut VecDeque<Segment>,
+    segments: &'a mut Vec<Segment>,
     descriptor: BorrowedFd<'_>,
     writable: bool,
     range: &Range<u64>,
-) -> Option<&'a Segment> {
+) -> Option<&'a mut Segment> {
     if let Some(index) = segments.iter().position(|kept| kept.range.start <= range.start && range.end <= kept.range.end)
     {
-        return segments.get(index);
+        return segments.get_mut(index);
     }
     let range = range.start / SEGMENT_BYTES * SEGMENT_BYTES..range.end.checked_next_multiple_of(SEGMENT_BYTES)?;
     let len_bytes = range.end - range.start;
     let room_bytes = KEPT_BYTES.checked_sub(len_bytes)?;
     while segments.iter().map(|kept| kept.pages.len() as u64).sum::<u64>() > room_bytes {
-        segments.pop_front();
+        segments.remove(0);
     }
     let mut options = MmapOptions::new();
     options.offset(range.start).len(len_bytes as usize);
     let pages = if writable { options.map_raw(&descriptor) } else { options.map_raw_read_only(&descriptor) }.ok()?;
-    segments.push_back(Segment { range, pages });
-    segments.back()
+    Some(segments.push_mut(Segment { range, pages, written: 0..0 }))
 }
 
 #[cfg(target_os = "linux")]
