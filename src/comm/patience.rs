@@ -7,8 +7,8 @@ use std::{hint, thread};
 
 /// About ten microseconds: long enough for a peer on another core to make a small write and answer.
 const SPINS: u32 = 400;
-/// A sleep and its wake-up cost tens of microseconds, and a peer needs a few hundred to pack a window.
-const AWAKE: Duration = Duration::from_micros(300);
+/// A sleep and its wake-up cost up to a hundred microseconds, and a peer needs several hundred to load a window.
+const AWAKE: Duration = Duration::from_millis(1);
 /// Where ranks share cores, each yield lets the others run; if a few have not helped, the wait is a long one.
 const CROWDED_YIELDS: u32 = 4;
 /// A yield this long gave a peer one turn. A shorter one ran nobody, and a longer one ran real work.
@@ -40,13 +40,16 @@ impl Deadline {
 
 pub(super) struct Patience {
     crowded: bool,
+    turns_before_moving: u32,
     /// How many waits in a row ended only after another thread had run briefly on this core.
     turns_taken: AtomicU32,
 }
 
 impl Patience {
-    pub fn new(ranks: usize, cores: usize) -> Self {
-        Self { crowded: ranks > cores, turns_taken: AtomicU32::new(0) }
+    pub fn new(rank: usize, ranks: usize, cores: usize) -> Self {
+        // Neighbours in the tree differ in one bit. If both moved at once, they would meet again.
+        let turns_before_moving = TURNS_BEFORE_MOVING + 2 * (rank.count_ones() % 2);
+        Self { crowded: ranks > cores, turns_before_moving, turns_taken: AtomicU32::new(0) }
     }
 
     /// Tests `is_ready` for a short while. False means that it is time to sleep, or that the deadline has passed.
@@ -83,8 +86,8 @@ impl Patience {
     /// to each other there for many milliseconds.
     fn count_turn(&self, took_turn: bool) {
         let turns = if took_turn { self.turns_taken.load(Ordering::Relaxed) + 1 } else { 0 };
-        self.turns_taken.store(turns % TURNS_BEFORE_MOVING, Ordering::Relaxed);
-        if turns == TURNS_BEFORE_MOVING {
+        self.turns_taken.store(turns % self.turns_before_moving, Ordering::Relaxed);
+        if turns == self.turns_before_moving {
             super::cores::move_to_another_core();
         }
     }

@@ -84,7 +84,7 @@ pub fn transports(ranks: usize) -> Vec<ThreadTransport> {
         mailboxes: Arc::clone(&mailboxes),
         pool: Arc::clone(&pools[rank % pools.len()]),
         polled_activity: AtomicU64::new(0),
-        patience: Patience::new(ranks, cores),
+        patience: Patience::new(rank, ranks, cores),
     };
     Lanes::on_heap(ranks).enumerate().map(transport).collect()
 }

@@ -128,7 +128,7 @@ impl MpiTransport {
         let link = Mutex::new(Some(Link::new(&permit, handle, rank, Arc::clone(&pool))));
         let shared = Arc::new(Shared { access, link, activity: AtomicU64::new(0), dropping_thread: OnceLock::new() });
         let cores = crate::comm::machine_cores();
-        let patience = Patience::new(nodes.iter().filter(|&&node| node == nodes[rank]).count(), cores);
+        let patience = Patience::new(rank, nodes.iter().filter(|&&node| node == nodes[rank]).count(), cores);
         Ok(Self { shared, hook: None, pool, rank, nodes, allows_worker_threads, patience })
     }
 }

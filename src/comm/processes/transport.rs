@@ -56,7 +56,7 @@ impl ProcessTransport {
             allocator: Allocator::new(Arc::clone(&segment), rank),
             segment,
             lanes,
-            patience: Patience::new(size, patience::cores()),
+            patience: Patience::new(rank, size, patience::cores()),
             vigil: Mutex::new(Vigil {
                 due: Deadline::after(Some(SEARCH_INTERVAL)),
                 searches_seen: 0,
