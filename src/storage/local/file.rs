@@ -16,6 +16,8 @@ use crate::storage::{Direction, Geometry, Queue, StorageFile, ThreadQueue, Trans
 
 pub(super) struct LocalFile {
     descriptors: Arc<Descriptors>,
+    #[cfg(target_os = "linux")]
+    writeback: super::writeback::Writeback,
     backend: Backend,
     geometry: Geometry,
     /// The descriptor's access mode, if the file system maps safely.
@@ -59,7 +61,18 @@ impl LocalFile {
         let (geometry, maps_safely) = system::examine(&file, &metadata)?;
         let mapping_mode = maps_safely.then_some(rustix::fs::fcntl_getfl(&file)? & OFlags::RWMODE);
         let descriptors = Arc::new(Descriptors { buffered: file, direct: OnceLock::new() });
-        Ok(Self { descriptors, backend, geometry, mapping_mode, _adopted: None })
+        Ok(Self {
+            #[cfg(target_os = "linux")]
+            writeback: super::writeback::Writeback::new({
+                let descriptors = descriptors.clone();
+                move |range| system::start_writeback(&descriptors.buffered, range)
+            }),
+            descriptors,
+            backend,
+            geometry,
+            mapping_mode,
+            _adopted: None,
+        })
     }
 
     pub(super) fn adopt(file: File, backend: Backend) -> io::Result<Self> {
@@ -129,7 +142,7 @@ impl StorageFile for LocalFile {
 
     #[cfg(target_os = "linux")]
     fn start_writeback(&self, range: Range<u64>) {
-        system::start_writeback(self.file(), range);
+        self.writeback.start(range);
     }
 
     #[cfg(target_os = "linux")]

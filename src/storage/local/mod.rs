@@ -10,6 +10,8 @@ mod ring;
 mod system;
 #[cfg(all(target_os = "linux", feature = "tokio-uring"))]
 mod tokio_ring;
+#[cfg(target_os = "linux")]
+mod writeback;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
