@@ -158,11 +158,13 @@ impl Memory {
     pub fn stored_bytes(&self) -> u64 {
         match &self.form {
             Form::Dense(_) => self.len_bytes as u64,
-            Form::Described(described) => {
-                let native_bytes = described.layout.size();
-                described.pattern.as_ref().map_or(native_bytes, |pattern| pattern.stored_bytes_of(native_bytes))
-            }
+            Form::Described(described) => described.stored_bytes_of(described.layout.size()),
         }
+    }
+
+    pub fn strand_bytes(&self) -> Option<u64> {
+        let Form::Described(described) = &self.form else { return None };
+        described.layout.strand_bytes().map(|native_bytes| described.stored_bytes_of(native_bytes))
     }
 
     pub fn check_numbers(&self, stored: &Datatype) -> Result<()> {
@@ -180,6 +182,11 @@ impl Form {
 }
 
 impl Described {
+    #[inline]
+    fn stored_bytes_of(&self, native_bytes: u64) -> u64 {
+        self.pattern.as_ref().map_or(native_bytes, |pattern| pattern.stored_bytes_of(native_bytes))
+    }
+
     fn new(layout: Layout, base: i64, element: &Datatype) -> Box<Self> {
         Box::new(Self {
             layout,

@@ -109,6 +109,11 @@ impl Layout {
         Tiling { shape: &self.shape, origin: self.origin, stride: self.stride }
     }
 
+    /// The tile, how many of them the layout touches, and their stride.
+    pub(super) fn outer_loop(&self) -> (&Shape, u64, i64) {
+        (&self.shape, self.tiles, self.stride)
+    }
+
     pub(super) fn shape(&self) -> &Shape {
         &self.shape
     }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::Layout;
 use super::kernels::{Axis, LINE_BYTES};
 use super::shape::{Kind, Shape, Summary};
 
@@ -56,6 +57,25 @@ impl Schedule {
             Some(len) if may_reorder() => Self::Batches { len },
             _ => nest(shape, outer).unwrap_or(Self::OneByOne),
         }
+    }
+}
+
+impl Layout {
+    /// If the stream uses little of the cache lines that it passes: the length of the stretches that each pass over
+    /// them once. That is a column of a matrix, or all of one field of an array of structs.
+    pub(crate) fn strand_bytes(&self) -> Option<u64> {
+        let (body, outer) = match self.outer_loop() {
+            (tile, 1, _) if let Some(&Kind::Repeat { count, stride, ref body }) = tile.kind() => {
+                (body, Axis::over(body, count, stride))
+            }
+            (tile, count, stride) => (tile, Axis::over(tile, count, stride)),
+        };
+        if is_interleaved(&body.summary(), outer) {
+            return Some(body.size());
+        }
+        let (bounds, piece_bytes) = (self.tile_bounds(), self.size() / self.pieces().max(1));
+        let is_thin = piece_bytes <= LINE_BYTES as u64 / 2 && bounds.end.abs_diff(bounds.start) / 2 >= self.size();
+        is_thin.then_some(self.size())
     }
 }
 

@@ -91,8 +91,10 @@ impl Device {
     pub(super) fn begin(&mut self, terms: &Terms, hints: &ResolvedHints) {
         let geometry = self.file.geometry();
         let dense = terms.is_dense();
-        let short_pieces = !dense && terms.facts.mean_piece_bytes() < LONG_PIECE_BYTES;
         let writes = terms.facts.direction == Direction::Write;
+        // A sparse read is not mapped, and the page cache would only read ahead into its gaps.
+        let short_pieces =
+            !dense && (writes || !terms.is_sparse()) && terms.facts.mean_piece_bytes() < LONG_PIECE_BYTES;
         let least_direct_bytes = if writes { DIRECT_WRITE_BYTES } else { DIRECT_READ_BYTES };
         let others_may_map = hints.mapping && self.file.mappable(Direction::Write).is_some();
         let (direct, reason) = match hints.direct {
@@ -139,7 +141,8 @@ impl Device {
     /// Samples the range of a read that is large enough to go direct.
     pub(super) fn finds_cached(&self, terms: &Terms) -> bool {
         let range = &terms.facts.range;
-        let samples = ranges::len(range).div_ceil(DIRECT_READ_BYTES).min(8);
+        // Of a sparse call, only the last byte is known to be wanted.
+        let samples = if terms.is_sparse() { 1 } else { ranges::len(range).div_ceil(DIRECT_READ_BYTES).min(8) };
         // From the end, which is the last part to be read ahead. The first miss ends the search.
         let mut offsets = (0..samples).map(|sample| range.end - 1 - ranges::len(range) / samples * sample);
         terms.stored_bytes >= DIRECT_READ_BYTES

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::coverage::Coverage;
 use super::device::Device;
-use super::part::{Part, Share};
+use super::part::Share;
 use super::regions::Regions;
 use super::wire::Reply;
 use crate::Result;
@@ -75,38 +75,6 @@ pub(super) fn reply(
     }
     device.meter.count_message(message.len());
     comm.send(rank, REPLIES, message)
-}
-
-/// Moves this rank's own bytes within `range`, in aligned windows, without any exchange.
-pub(super) fn run_alone(
-    comm: &Communicator,
-    flow: &mut impl Flow,
-    part: &Part<'_>,
-    range: &Range<u64>,
-    window_bytes: u64,
-) -> Result<()> {
-    let mut offset = range.start;
-    while offset < range.end && !flow.device().halted {
-        let touched = part.next_touched(offset).into_iter().chain(flow.next_declared(offset)).min();
-        let Some(touched) = touched.filter(|&touched| touched < range.end) else { break };
-        let start = touched - touched % window_bytes;
-        let window = start.max(range.start)..(start + window_bytes).min(range.end);
-        // No reply is due; this is how a long call learns that a rank has died.
-        comm.try_receive(None, REPLIES)?;
-        while flow.reap(None)? {}
-        while !flow.device().has_room() {
-            flow.reap(PATIENCE)?;
-        }
-        offset = window.end;
-        let shares = part.shares(&window);
-        flow.open(window, 1);
-        flow.add(Origin::Own, shares, &[])?;
-        flow.close()?;
-    }
-    while flow.device().in_flight() > 0 {
-        flow.reap(PATIENCE)?;
-    }
-    Ok(())
 }
 
 /// `stream` in stretches of at most `chunk_bytes`.

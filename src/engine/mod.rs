@@ -1,6 +1,7 @@
 //! The one engine behind every read and write: agree on the call, run its plan, settle the verdict.
 
 mod aggregator;
+mod alone;
 mod coverage;
 mod device;
 mod exchange;
@@ -15,6 +16,7 @@ mod schedule;
 mod sender;
 mod small;
 mod statistics;
+mod strands;
 mod summary;
 mod transfer;
 mod wire;

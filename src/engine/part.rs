@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{WINDOW_BYTES, ranges};
+use super::{WINDOW_BYTES, ranges, strands};
 use crate::datatype::{Arrangement, Layout};
 
 /// An entry that straddles the starts of this many others is indexed by its pieces instead of its bounds...
@@ -48,7 +48,7 @@ impl Share {
 
     /// From the first byte in the file to the last.
     pub(super) fn span(&self) -> Range<u64> {
-        self.layout.offset_at(self.stream.start) as u64..self.layout.offset_at(self.stream.end - 1) as u64 + 1
+        span_of(&self.layout, &self.stream)
     }
 
     /// The file range, if the share is a single piece.
@@ -78,6 +78,11 @@ impl Share {
     }
 }
 
+/// From the first byte in the file to the last, for a range of an ascending layout that is not empty.
+pub(super) fn span_of(layout: &Layout, stream: &Range<u64>) -> Range<u64> {
+    layout.offset_at(stream.start) as u64..layout.offset_at(stream.end - 1) as u64 + 1
+}
+
 pub(super) fn total_bytes(shares: &[Share]) -> usize {
     shares.iter().map(Share::len_bytes).sum()
 }
@@ -91,6 +96,8 @@ pub(super) struct Part<'a> {
     entries: &'a [Entry],
     /// One or more for each entry, sorted by start. The middle of any stretch is the root of that stretch.
     nodes: Vec<Node>,
+    /// See [`strands::find`].
+    pub(super) strands: Vec<Range<u64>>,
 }
 
 struct Node {
@@ -100,14 +107,14 @@ struct Node {
 }
 
 impl<'a> Part<'a> {
-    pub(super) fn new(entries: &'a [Entry]) -> Self {
+    pub(super) fn new(entries: &'a [Entry], strand_bytes: impl Fn(usize) -> Option<u64>) -> Self {
         let indexed = entries.iter().enumerate().filter(|(_, entry)| entry.is_indexed());
         let mut nodes: Vec<_> =
             indexed.map(|(number, entry)| Node { bounds: entry.bounds(), subtree_end: 0, entry: number }).collect();
         nodes.sort_unstable_by_key(|node| node.bounds.start);
         split_straddlers(&mut nodes, entries);
         link(&mut nodes);
-        Self { entries, nodes }
+        Self { entries, nodes, strands: strands::find(entries, strand_bytes) }
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = &'a Entry> {
@@ -207,7 +214,7 @@ mod tests {
         let three_arrays = Datatype::byte().resized(0, (ENTRIES << 20) as i64).unwrap();
         let entry = |number| Entry { layout: Layout::new(&three_arrays, 3, (number << 20) as i64).unwrap(), copies: 3 };
         let entries: Vec<_> = (0..ENTRIES).map(entry).collect();
-        let part = Part::new(&entries);
+        let part = Part::new(&entries, |_| None);
         for number in (0..3 * ENTRIES).step_by(7) {
             let (window, mut reached) = (number << 20..(number + 1) << 20, 0);
             for_each_reaching(&part.nodes, &window, &mut |_| reached += 1);

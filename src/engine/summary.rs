@@ -8,6 +8,7 @@ use serde_bytes::ByteBuf;
 use super::part::Entry;
 use super::ranges;
 use super::regions::Regions;
+use super::strands::MOST_STRANDS;
 use crate::strategies::{Direction, Facts};
 use crate::{Error, ErrorKind, Result};
 
@@ -19,6 +20,8 @@ pub(super) struct Summary {
     active_ranks: usize,
     largest_rank_bytes: u64,
     disjoint: bool,
+    /// While `disjoint`: ascending ranges that hold all the bytes, if they are known more exactly than by `range`.
+    extents: Vec<Range<u64>>,
     /// The OR of all granules, whose lowest bit divides every offset and length.
     granules: u64,
     regions_digest: Option<u64>,
@@ -30,7 +33,7 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    pub(super) fn new(rank: usize, entries: &[Entry], regions: &Regions<'_>) -> Self {
+    pub(super) fn new(rank: usize, entries: &[Entry], strands: &[Range<u64>], regions: &Regions<'_>) -> Self {
         let (mut range, mut bytes, mut pieces, mut granules) = (0..0, 0u64, 0u64, 0);
         for entry in entries.iter().filter(|entry| entry.layout.size() > 0) {
             range = ranges::hull(range, entry.bounds());
@@ -45,6 +48,7 @@ impl Summary {
             active_ranks: usize::from(bytes > 0),
             largest_rank_bytes: bytes,
             disjoint: true,
+            extents: strands.to_vec(),
             granules,
             regions_digest: regions.digest(),
             first_rank: rank,
@@ -67,13 +71,13 @@ impl Summary {
     }
 
     /// Adds the summary of the ranks just above this one's.
-    pub(super) fn combine(mut self, higher: Self, small_call_bytes: u64) -> Result<Self> {
+    pub(super) fn combine(mut self, mut higher: Self, small_call_bytes: u64) -> Result<Self> {
         if self.regions_digest != higher.regions_digest {
             let (a, b) = (self.first_rank, higher.first_rank);
             let cause = format!("ranks {a} and {b} declare different fills or visited regions");
             return Err(Error::new(ErrorKind::Mismatch, cause));
         }
-        self.disjoint &= higher.disjoint && ranges::intersection(&self.range, &higher.range).is_empty();
+        self.disjoint = self.disjoint && higher.disjoint && self.absorb_extents(&mut higher);
         self.range = ranges::hull(self.range, higher.range);
         self.bytes = self.bytes.saturating_add(higher.bytes);
         self.pieces = self.pieces.saturating_add(higher.pieces);
@@ -87,6 +91,26 @@ impl Summary {
             carried
         });
         Ok(self)
+    }
+
+    /// Returns whether those of `higher` are apart from this summary's own.
+    fn absorb_extents(&mut self, higher: &mut Self) -> bool {
+        if self.extents.is_empty() && higher.extents.is_empty() {
+            return ranges::intersection(&self.range, &higher.range).is_empty();
+        }
+        let mut all = [self.take_extents(), higher.take_extents()].concat();
+        all.sort_unstable_by_key(|extent| extent.start);
+        let are_apart = all.is_sorted_by(|lower, higher| lower.end <= higher.start);
+        let joined: Vec<_> = ranges::joined(all.into_iter(), 0).collect();
+        if are_apart && joined.len() <= MOST_STRANDS {
+            self.extents = joined;
+        }
+        are_apart
+    }
+
+    fn take_extents(&mut self) -> Vec<Range<u64>> {
+        let is_only_range = self.extents.is_empty() && !self.range.is_empty();
+        if is_only_range { vec![self.range()] } else { std::mem::take(&mut self.extents) }
     }
 
     pub(super) fn into_terms(self, direction: Direction, regions: &Regions<'_>) -> Terms {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::flow::{self, Context, Flow};
+use super::flow::{Context, Flow};
 use super::part::{Entry, Part};
 use super::reader::Reader;
 use super::regions::Regions;
@@ -14,7 +14,7 @@ use super::schedule::{self, Schedule};
 use super::statistics::{Phase, Report};
 use super::summary::{Summary, Tally, Terms};
 use super::writer::Writer;
-use super::{Engine, WINDOW_BYTES, exchange, overlapping, ranges, small};
+use super::{Engine, alone, exchange, overlapping, ranges, small};
 use crate::buffer::{Sink, Source};
 use crate::strategies::{Direction, Plan};
 use crate::{Error, ErrorKind, Result};
@@ -47,8 +47,8 @@ impl Engine {
     pub(crate) fn write<'a>(&mut self, call: Call<'a, Source<'a>>) -> Result<Report> {
         let Call { entries, memory: sources, mut regions, error } = call;
         let verdict = self.guarded(|engine, locked| {
-            let part = Part::new(&entries);
-            let mut summary = engine.summarise(&entries, &mut regions, error);
+            let part = Part::new(&entries, |entry| sources[entry].strand_bytes());
+            let mut summary = engine.summarise(&entries, &part, &mut regions, error);
             let bytes = summary.as_ref().map_or(0, Summary::bytes);
             // Rank 0 packs too: it would only be waiting, and it then finds its data in cache.
             if let Ok(summary) = &mut summary
@@ -100,9 +100,9 @@ impl Engine {
     pub(crate) fn read<'a>(&mut self, call: Call<'a, Sink<'a>>) -> Result<Report> {
         let Call { entries, memory: mut sinks, mut regions, error } = call;
         self.guarded(|engine, locked| {
-            let part = Part::new(&entries);
+            let part = Part::new(&entries, |entry| sinks[entry].strand_bytes());
             let mut preloaded = None;
-            let summary = engine.summarise(&entries, &mut regions, error).and_then(|mut summary| {
+            let summary = engine.summarise(&entries, &part, &mut regions, error).and_then(|mut summary| {
                 if engine.may_preload(&summary, &entries) {
                     preloaded =
                         small::preload(&mut engine.device, summary.range()).map_err(|error| engine.setup.own(error))?;
@@ -185,9 +185,15 @@ impl Engine {
         outcome.map_err(|error| error.in_file(&*self.setup.path))
     }
 
-    fn summarise(&self, entries: &[Entry], regions: &mut Regions<'_>, error: Option<Error>) -> Result<Summary> {
+    fn summarise(
+        &self,
+        entries: &[Entry],
+        part: &Part<'_>,
+        regions: &mut Regions<'_>,
+        error: Option<Error>,
+    ) -> Result<Summary> {
         error.map_or_else(|| regions.normalise(), Err).map_err(|error| self.setup.own(error))?;
-        Ok(Summary::new(self.setup.rank, entries, regions))
+        Ok(Summary::new(self.setup.rank, entries, &part.strands, regions))
     }
 
     /// Combines the summaries, and gives every rank what `decide` makes of them on rank 0.
@@ -308,12 +314,6 @@ fn run(
     let facts = &terms.facts;
     match plan {
         Some(plan) => exchange::run(comm, &Schedule { plan: &**plan, facts, strategy }, part, own_bytes, flow),
-        None => flow::run_alone(
-            comm,
-            flow,
-            part,
-            &facts.range,
-            WINDOW_BYTES.next_multiple_of(facts.block_bytes.unwrap_or(1)),
-        ),
+        None => alone::run(comm, flow, part, facts),
     }
 }

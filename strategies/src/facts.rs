@@ -29,7 +29,8 @@ pub struct Facts {
     pub active_ranks: usize,
     /// The most bytes that one rank moves.
     pub largest_rank_bytes: u64,
-    /// The ranks' byte ranges are proved not to intersect.
+    /// It is proved that no two ranks' ranges intersect. A rank's range is usually the hull of its pieces; where it
+    /// moves long arrays that interleave in its memory, each of them counts on its own.
     pub disjoint: bool,
     /// Set if a visitor or a fill needs every window once, at one aggregator, with boundaries on multiples of this.
     pub block_bytes: Option<u64>,

@@ -12,6 +12,7 @@ mod heavy;
 mod known_answers;
 mod paths;
 mod regions;
+mod strands;
 mod threads;
 #[path = "../model/typemap.rs"]
 #[allow(dead_code, reason = "files take only the ascending types")]
