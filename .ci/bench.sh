@@ -22,9 +22,9 @@ compare() {
 compare --mpi mpicc.mpich,fcoll=target/debug/fcoll --settings tuned --pio-map fixtures/pio/holes-and-duplicates.dat \
     --cases 'tiles,amr,irregular,structs,pio-*,append-ordered,fields-overwrite' >/dev/null
 compare --mpi mpicc.openmpi --settings default --operations read \
-    --cases small,btio-4,records-independent,cube-nonblocking >/dev/null
+    --cases small,btio-4,records-independent,cube-nonblocking,cube-npy,cube-checkpoint >/dev/null
 if grep '"failure": "[a-z]' "$scratch/results"; then
     exit 1
 fi
-compare --load "$scratch/results" --cases '*' --operations write,read --chart "$scratch/chart.svg" | grep 'over 11 cases'
+compare --load "$scratch/results" --cases '*' --operations write,read --chart "$scratch/chart.svg" | grep 'over 13 cases'
 grep -q '<svg' "$scratch/chart.svg"

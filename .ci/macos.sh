@@ -11,4 +11,4 @@ toolchain=$PWD/target/macos-toolchain
 [[ -x $toolchain/bin/cargo ]] ||
     micromamba create -yq -p "$toolchain" -c conda-forge rust=1.96.0 rust-std-aarch64-apple-darwin=1.96.0 >/dev/null
 PATH=$toolchain/bin:$PATH cargo clippy --locked --target aarch64-apple-darwin --target-dir target/macos \
-    --features fcoll/ndarray -- --deny warnings
+    -- --deny warnings

@@ -6,6 +6,8 @@ from pathlib import Path
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 KERNELS = ("contiguous", "records", "cube", "tiles", "cells", "cyclic", "amr", "irregular", "fields", "small")
 PIO_VARIABLES = 400
+NPY_HEADER_BYTES = 128
+TENFOLD = "-tenfold"
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ class Case:
     overwrite: bool = False
     backend: str | None = None
 
+    def and_tenfold(self) -> list["Case"]:
+        """This case and, unless a map fixes its size, the same with ten times the input."""
+        tenfold = replace(self, name=self.name + TENFOLD, size_bytes=10 * self.size_bytes)
+        return [self] if self.pio_map else [self, tenfold]
+
     def workload_flags(self) -> list[str]:
         """The flags of `fcoll bench` that decide the bytes."""
         if self.pio_map:
@@ -34,6 +41,8 @@ class Case:
 
     def method_flags(self, read: bool) -> list[str]:
         """The flags of `fcoll bench` that decide how they move."""
+        if self.interface == "checkpoint":
+            return ["--checkpoint"]  # times a save and a restore in one go
         switches = {"--read": read, "--no-sync": not self.sync, "--overwrite": self.overwrite}
         options = {"--interface": self.interface, "--backend": self.backend}
         return [flag for flag, on in switches.items() if on] + [f"{k}={v}" for k, v in options.items() if v]
@@ -77,11 +86,15 @@ def all_cases(
     for interface, kernels in {
         "batch": ("cube",),
         "hyperslab": ("cube",),
+        "ndarray": ("cube",),
+        "checkpoint": ("cube",),
         "independent": ("contiguous", "records", "cube"),
         "nonblocking": ("cube", "small"),
         "ordered": ("contiguous", "append"),
     }.items():
         cases += [replace(each, interface=interface) for each in varied(interface, *kernels, suite="interfaces")]
+    after_header = ("--displacement", str(NPY_HEADER_BYTES))
+    cases += [replace(case("interfaces", "cube-npy", "cube"), interface="npy", layout_flags=after_header)]
 
     cases += [replace(each, overwrite=True) for each in varied("overwrite", "contiguous", "cube", "fields")]
     cases += [replace(each, sync=False) for each in varied("no-sync", "contiguous", "cube", "cells")]

@@ -50,6 +50,7 @@ def arguments() -> argparse.Namespace:
         help="suites (kernels, corners, interfaces, conditions, sizes, huge) or case names; * matches anything")
     add("--operations", type=words, default=["write"], help="write (the default), read, or both")
     add("--mib", type=positive, default=256, help="the size of a case (default: %(default)s)")
+    add("--tenfold", action="store_true", help="also run each case with ten times the input, and compare the times")
     add("--ranks", type=positive, default=2, help="unless the case has its own (default: %(default)s)")
     add("--repeats", type=positive, default=3, help="the median is shown (default: %(default)s)")
     add("--timeout", type=float, default=60, help="seconds until a contender is dropped from a case (default: 60)")
@@ -126,11 +127,12 @@ def main() -> int:
             if not any(matches([pattern], case.suite, case.name) for case in cases):
                 raise ValueError(f"no case matches `{pattern}`: see --list --cases '*'")
         work = [
-            (case, operation)
+            (sized, operation)
             for operation in chosen.operations
             for case in cases
             if matches(chosen.cases, case.suite, case.name)
             and (operation == "write" or (case.sync and not case.overwrite))
+            for sized in (case.and_tenfold() if chosen.tenfold else [case])
         ]
         if chosen.list:
             print("\n".join(f"{case.suite:11}{case.name:24} {command(case, operation)}" for case, operation in work))

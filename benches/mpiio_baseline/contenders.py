@@ -64,6 +64,7 @@ class Contender:
     command: list[str | Path]
     environment: dict[str, str] = field(default_factory=dict)
     check: list[str | Path] | None = None  # verifies the file, if the command does not
+    checkpoint_step: str | None = None  # which figures of `fcoll bench --checkpoint` count
 
     def run(self, timeout_seconds: float) -> Run:
         """The figures, or what went wrong."""
@@ -86,6 +87,8 @@ class Contender:
             return Run(failure="wrong", detail=errors.strip()[:400])
         if self.check and (checked := subprocess.run(self.check, capture_output=True, text=True)).returncode:
             return Run(failure="wrong", detail=checked.stderr.strip())
+        if self.checkpoint_step:
+            figures = figures["cases"][self.checkpoint_step]
         return Run(figures["mib_per_s"], figures.get("extra_mib_per_rank", 0.0))
 
 
@@ -129,6 +132,7 @@ class Field:
         check = our_check if case.overwrite else [*check, "--any-holes"]
         every_rank_aggregates = [f"cb_nodes={size['ranks']}", "cb_config_list=*:*", "cb_buffer_size=4194304"]
 
+        step = ("restore" if read else "save") if case.interface == "checkpoint" else None
         operation = "read" if read else "write" if case.sync else "no-sync"
         found = [Contender(DEVICE, [self.device, file, str(size["bytes"]), operation])]
         for mpi in self.mpis:
@@ -140,11 +144,13 @@ class Field:
                 vulcan = mpi.environment | {"OMPI_MCA_fcoll": "vulcan"}
                 found.append(Contender(f"{mpi.name} tuned", [*launch, *replay, *every_rank_aggregates], vulcan, check))
             if mpi.fcoll:
-                found.append(Contender(f"fcoll on {mpi.name}", [*launch, mpi.fcoll, *bench], mpi.environment))
+                over_mpi: list[str | Path] = [*launch, mpi.fcoll, *bench]
+                found.append(Contender(f"fcoll on {mpi.name}", over_mpi, mpi.environment, checkpoint_step=step))
             if mpi.preload:
                 preloaded: list[str | Path] = [*launch, "env", f"LD_PRELOAD={mpi.preload}", *replay]
                 backend = {"FCOLL_BACKEND": case.backend} if case.backend else {}
                 found.append(Contender(f"fcoll in {mpi.name}", preloaded, mpi.environment | backend, our_check))
         for transport in self.transports:
-            found.append(Contender(f"fcoll {transport}", [self.fcoll, *bench, "--transport", transport]))
+            command: list[str | Path] = [self.fcoll, *bench, "--transport", transport]
+            found.append(Contender(f"fcoll {transport}", command, checkpoint_step=step))
         return found

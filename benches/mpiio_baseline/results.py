@@ -5,6 +5,8 @@ import statistics
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from cases import TENFOLD
+
 DEVICE = "device"
 
 
@@ -76,7 +78,21 @@ def tables(rows: list[Row]) -> str:
             slower = ", ".join(f"{case} {operation} {ratio:.2f}x" for ratio, case, operation in ranked if ratio < 1)
             mean = f"geometric mean {mean_ratio(rows, name)} over {len(ranked)} cases"
             parts.append(f"{name}: {mean}; slower than the best peer: {slower or 'none'}")
+        if growths := sorted(tenfold_times(rows, name), reverse=True):
+            worst = ", ".join(f"{case} {operation} {growth:.1f}x" for growth, case, operation in growths[:5])
+            parts.append(f"{name}: the most time for ten times the input, of {len(growths)} cases: {worst}")
     return "\n\n".join(parts)
+
+
+def tenfold_times(rows: list[Row], contender: str) -> list[tuple[float, str, str]]:
+    """How many times as long the tenfold input took, with the case and the operation."""
+    runs = ((row, row.runs.get(contender)) for row in rows)
+    speeds = {(row.case, row.operation): run.mib_per_s for row, run in runs if run and not run.failure}
+    return [
+        (10 * speed / tenfold_speed, case, operation)
+        for (case, operation), speed in speeds.items()
+        if (tenfold_speed := speeds.get((case + TENFOLD, operation)))
+    ]
 
 
 def contenders(rows: list[Row]) -> list[str]:

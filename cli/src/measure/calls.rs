@@ -3,9 +3,11 @@
 use std::mem;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bytemuck::{cast_slice, cast_slice_mut};
+use fcoll::formats::npy::{Header, NpyFile};
 use fcoll::{Datatype, File, Hyperslab, IndexMap, ReadBatch, Sink, Source, View, Visitor, WindowView, WriteBatch};
+use ndarray::{ArrayView, ArrayViewMut, Axis, AxisDescription};
 
 use super::Prepared;
 use crate::workload::{Entry, Layout, Part, Shape};
@@ -19,6 +21,10 @@ pub enum Interface {
     Batch,
     /// As view, with memory given as a hyperslab (the cube kernel)
     Hyperslab,
+    /// As view, with memory given as an ndarray view (the cube kernel)
+    Ndarray,
+    /// As hyperslab, in an .npy file (the cube kernel, with --displacement 128 for the header)
+    Npy,
     /// Every rank on its own
     Independent,
     /// Start each collective call, then wait for it
@@ -41,6 +47,23 @@ impl Built {
         let (part, displacement_bytes) = (Arc::clone(&prepared.part), prepared.displacement_bytes);
         Ok(Arc::new(Self { datatypes: part.datatypes()?, part, maps: maps.to_vec(), displacement_bytes }))
     }
+
+    /// Writes or reads the header of an npy file, which must end where the workload starts.
+    pub fn as_npy(&self, file: File, read: bool) -> Result<NpyFile> {
+        let header = Header::new("<u8", self.array_and_block().0)?;
+        let file = if read { NpyFile::open_in(file) } else { NpyFile::create_in(file, &header) }?;
+        let header_bytes = file.header().array().offset_bytes;
+        ensure!(header_bytes == self.displacement_bytes, "--interface npy needs --displacement {header_bytes}");
+        Ok(file)
+    }
+
+    /// The shape of the cube kernel's array in the file, and this rank's part of it.
+    fn array_and_block(&self) -> (&[u64], Hyperslab) {
+        match &self.part.layouts[0] {
+            Layout::Subarray { whole, part, start } => (whole, Hyperslab::block(start, part)),
+            _ => unreachable!("only the cube kernel's memory is a box"),
+        }
+    }
 }
 
 /// Stands in for the visitor or fill of a recorded call, so that the same strategies bid.
@@ -54,7 +77,7 @@ impl Visitor for Bystander {
 
 /// Reads and writes differ in names and mutability only.
 macro_rules! direction {
-    ($module:ident: $Memory:ident $Batch:ident, $cast:ident $split_at:ident $chunks:ident,
+    ($module:ident: $Memory:ident $Batch:ident $Array:ident, $cast:ident $split_at:ident $chunks:ident,
      $all:ident $batch_all:ident $alone:ident $start:ident $ordered:ident $(, $mut:tt)?) => {
         pub mod $module {
             use super::*;
@@ -67,14 +90,14 @@ macro_rules! direction {
             ) -> Result<()> {
                 let mut ordered_end = built.displacement_bytes;
                 for (index, step) in built.part.steps.iter().enumerate() {
-                    if matches!(interface, Interface::View | Interface::Hyperslab)
+                    if matches!(interface, Interface::View | Interface::Hyperslab | Interface::Ndarray)
                         && let Entry { offset_bytes, shape: Shape::Typed { file: layout, .. }, .. } = step.entries[0]
                     {
                         file.set_view(offset_bytes, &built.datatypes[layout])?;
                     }
                     for call in 0..built.part.calls_per_step {
                         match interface {
-                            Interface::View | Interface::Hyperslab | Interface::Ordered => {
+                            Interface::View | Interface::Hyperslab | Interface::Ndarray | Interface::Ordered => {
                                 let entry = &step.entries[0];
                                 let bytes = &$($mut)? $cast(words)[entry.memory_of(call)];
                                 let data = memory(built, entry, bytes, interface);
@@ -83,6 +106,7 @@ macro_rules! direction {
                                     _ => _ = file.$all(data)?,
                                 }
                             }
+                            Interface::Npy => unreachable!("an npy file is no plain `File`"),
                             Interface::Batch => _ = file.$batch_all(batch(built, index, call, words, interface))?,
                             Interface::Independent => _ = file.$alone(batch(built, index, call, words, interface))?,
                             Interface::Nonblocking => {
@@ -99,11 +123,25 @@ macro_rules! direction {
                 Ok(())
             }
 
+            pub fn make_npy_call(file: &mut NpyFile, built: &Built, words: &$($mut)? [u64]) -> Result<()> {
+                let (entry, (_, block)) = (&built.part.steps[0].entries[0], built.array_and_block());
+                let bytes = &$($mut)? $cast(words)[entry.memory_of(0)];
+                Ok(file.$all(&block, memory(built, entry, bytes, Interface::Hyperslab)).map(drop)?)
+            }
+
             fn memory<'a>(built: &Built, entry: &Entry, bytes: &'a $($mut)? [u8], interface: Interface) -> $Memory<'a> {
                 let Shape::Typed { memory: Some(layout), .. } = entry.shape else { return bytes.into() };
                 match &built.part.layouts[layout] {
                     Layout::Subarray { whole, part, start } if interface == Interface::Hyperslab => {
                         $Memory::hyperslab::<u64>($cast(bytes), whole, &Hyperslab::block(start, part))
+                    }
+                    Layout::Subarray { whole, part, start } if interface == Interface::Ndarray => {
+                        let shape: Vec<_> = whole.iter().map(|&len| len as usize).collect();
+                        let mut array = $Array::from_shape(shape, $cast::<u8, u64>(bytes)).expect("the box has its array");
+                        array.slice_each_axis_inplace(|AxisDescription { axis: Axis(axis), .. }| {
+                            (start[axis] as usize..(start[axis] + part[axis]) as usize).into()
+                        });
+                        array.into()
                     }
                     _ => $Memory::with_layout(bytes, &built.datatypes[layout], 1),
                 }
@@ -146,7 +184,7 @@ macro_rules! direction {
     };
 }
 
-direction!(writing: Source WriteBatch, cast_slice split_at chunks,
+direction!(writing: Source WriteBatch ArrayView, cast_slice split_at chunks,
     write_all write_batch_all write_batch start_write_batch_all write_ordered);
-direction!(reading: Sink ReadBatch, cast_slice_mut split_at_mut chunks_mut,
+direction!(reading: Sink ReadBatch ArrayViewMut, cast_slice_mut split_at_mut chunks_mut,
     read_all read_batch_all read_batch start_read_batch_all read_ordered, mut);

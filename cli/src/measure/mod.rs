@@ -119,13 +119,21 @@ impl Run<'_> {
         let mut file = options.hints(self.hints.clone()).open(self.comm, self.scratch.path())?;
         drop(creating);
         (self.opened)(file.communicator());
+        let finish = |file: &mut File| {
+            if method.sync && !method.read { file.sync() } else { Ok(()) }.map(|()| file.statistics())
+        };
+        if self.interface == Interface::Npy {
+            let mut npy = built.as_npy(file, method.read)?;
+            match method.read {
+                true => calls::reading::make_npy_call(&mut npy, &built, &mut prepared.words)?,
+                false => calls::writing::make_npy_call(&mut npy, &built, &prepared.words)?,
+            }
+            let statistics = finish(npy.file())?;
+            return Ok(npy.close().map(|()| statistics)?);
+        }
         let make_calls = if method.read { calls::reading::make_calls } else { calls::writing::make_calls };
         make_calls(&mut file, &built, self.interface, &mut prepared.words)?;
-        if method.sync && !method.read {
-            file.sync()?;
-        }
-        let statistics = file.statistics();
-        file.close()?;
-        Ok(statistics)
+        let statistics = finish(&mut file)?;
+        Ok(file.close().map(|()| statistics)?)
     }
 }

@@ -107,10 +107,10 @@ impl Prepared {
         let interface = asked.unwrap_or(if needs_batches { Interface::Batch } else { Interface::View });
         match interface {
             Interface::View => ensure!(!needs_batches, "index maps and patterns have no view: use --interface batch"),
-            Interface::Hyperslab => ensure!(
+            Interface::Hyperslab | Interface::Ndarray | Interface::Npy => ensure!(
                 any_entry(&|shape| matches!(*shape, Shape::Typed { memory: Some(layout), .. }
                     if matches!(self.part.layouts[layout], Layout::Subarray { .. }))),
-                "--interface hyperslab needs memory that is a box in an array, as in --kernel cube"
+                "this --interface needs memory that is a box in an array, as in --kernel cube"
             ),
             Interface::Ordered => ensure!(
                 self.in_rank_order,

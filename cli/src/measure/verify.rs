@@ -11,7 +11,7 @@ use fcoll::Communicator;
 
 use super::plain::OLD;
 use super::prepared::BLANK;
-use super::{Method, Prepared, system};
+use super::{Interface, Method, Prepared, system};
 use crate::ranks::{on_all, on_root};
 use crate::scratch::Scratch;
 use crate::workload::{Workload, expected_bytes};
@@ -29,7 +29,12 @@ pub enum Holes {
 
 impl Holes {
     pub fn after(method: &Method) -> Self {
-        if method.overwrite { Self::Old } else { Self::Zeros }
+        match method {
+            // The header stands before the workload.
+            Method { interface: Some(Interface::Npy), .. } => Self::Anything,
+            Method { overwrite: true, .. } => Self::Old,
+            _ => Self::Zeros,
+        }
     }
 }
 

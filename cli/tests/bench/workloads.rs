@@ -72,13 +72,15 @@ fn every_interface_writes_and_reads() {
     for (interface, kernels) in [
         ("batch", "cube fields small"),
         ("hyperslab", "cube"),
+        ("ndarray", "cube"),
+        ("npy --displacement 128", "cube"),
         ("independent", "cube fields small shuffled"),
         ("nonblocking", "cube fields small shuffled"),
         ("ordered", "contiguous append"),
     ] {
         for kernel in kernels.split(' ') {
             let report = place.report(&format!("--kernel {kernel} --size 48K -n 3 --interface {interface} --read"));
-            assert_eq!(report["interface"], interface);
+            assert_eq!(report["interface"].as_str(), interface.split(' ').next());
             assert_eq!(report["runs"][0]["strategy"] == "independent", interface == "independent");
         }
     }
@@ -140,6 +142,7 @@ fn impossible_requests_name_their_cause() {
         ("--size 4K --transport mpi", if cfg!(feature = "mpi") { "mpiexec" } else { "--features mpi" }),
         ("--size 4K --interface ordered", "one block per rank"),
         ("--size 4K --kernel cells --interface hyperslab", "--kernel cube"),
+        ("--size 4K --interface npy", "--displacement 128"),
         ("--size 4K --kernel shuffled --interface view", "--interface batch"),
         ("--size 4K --strategy ylob", "`ylib`"),
         ("--size 4K --hint strip_size=1M", "`stripe_size`"),
