@@ -25,7 +25,7 @@ const KEPT_BYTES: u64 = 256 << 20;
 /// The mapped parts of one file. They are kept between calls, because first touches cost more than the copying.
 pub(crate) struct Mapping {
     file: Arc<dyn StorageFile>,
-    /// Oldest first.
+    /// In the order of their first use.
     segments: Vec<Segment>,
 }
 
@@ -107,7 +107,8 @@ fn segment_around<'a>(
     let len_bytes = range.end - range.start;
     let room_bytes = KEPT_BYTES.checked_sub(len_bytes)?;
     while segments.iter().map(|kept| kept.pages.len() as u64).sum::<u64>() > room_bytes {
-        segments.remove(0);
+        // Calls that sweep the same range again would find nothing left if the oldest went first.
+        segments.remove(fastrand::usize(..segments.len()));
     }
     let mut options = MmapOptions::new();
     options.offset(range.start).len(len_bytes as usize);
