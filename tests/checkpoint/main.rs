@@ -7,6 +7,8 @@ mod fixture;
 mod header;
 mod kill;
 mod mistakes;
+#[path = "../model/particle.rs"]
+mod particle;
 mod power;
 mod round_trip;
 mod series;

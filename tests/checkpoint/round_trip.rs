@@ -11,13 +11,7 @@ use tempfile::tempdir;
 
 use crate::{indices, on_ranks};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[repr(C)]
-pub struct Particle {
-    pub id: u32,
-    pub position: [f64; 3],
-}
-fcoll::record!(Particle { id, position });
+pub use crate::particle::Particle;
 
 pub fn particle(id: u64) -> Particle {
     Particle { id: id as u32, position: [id as f64, 0.5, -(id as f64)] }

@@ -6,6 +6,8 @@ mod buffers;
 mod hdf5;
 mod nonblocking;
 mod npy;
+#[path = "../model/particle.rs"]
+mod particle;
 mod peers;
 mod placement;
 #[forbid(unsafe_code)]

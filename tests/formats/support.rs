@@ -6,13 +6,7 @@ use bytemuck::Pod;
 use fcoll::{Block, Communicator, Error, File, Grid, Hints, Hyperslab, Result};
 use tempfile::TempDir;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[repr(C)]
-pub struct Particle {
-    pub id: u32,
-    pub position: [f64; 3],
-}
-fcoll::record!(Particle { id, position });
+pub use crate::particle::Particle;
 
 pub fn particle(id: u32) -> Particle {
     Particle { id, position: [0.25, 0.5, 0.75].map(|offset| f64::from(id) + offset) }
