@@ -111,8 +111,9 @@ pub(super) struct Staging {
 impl Staging {
     pub(super) fn for_stream(&mut self, stream: &Range<u64>) -> &mut [u8] {
         let len_bytes = (stream.end - stream.start) as usize;
-        self.buffer.take_if(|buffer| buffer.len() < len_bytes);
-        &mut self.buffer.get_or_insert_with(|| self.arena.zeroed(len_bytes.next_power_of_two()))[..len_bytes]
+        let outgrown_bytes = self.buffer.take_if(|buffer| buffer.len() < len_bytes).map_or(0, |buffer| buffer.len());
+        let grown_bytes = (2 * outgrown_bytes).min(STAGING_BYTES).max(len_bytes);
+        &mut self.buffer.get_or_insert_with(|| self.arena.zeroed(grown_bytes))[..len_bytes]
     }
 
     /// Gathers `stream` into a message by way of this core's cache. The receiver's core still holds the message's
