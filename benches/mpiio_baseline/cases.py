@@ -88,7 +88,7 @@ def all_cases(
         "hyperslab": ("cube",),
         "ndarray": ("cube",),
         "checkpoint": ("cube",),
-        "independent": ("contiguous", "records", "cube"),
+        "independent": ("contiguous", "records", "cube", "small"),
         "nonblocking": ("cube", "small"),
         "ordered": ("contiguous", "append"),
     }.items():

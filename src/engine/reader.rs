@@ -120,7 +120,7 @@ impl<'a, 'r> Reader<'a, 'r> {
             device.fail(error);
         }
         let handed_out = self.hand_out(demand, Loaded::Buffer(&buffer), base);
-        if self.context.device.access.direct_alignment.is_some() {
+        if self.context.device.access.direct_alignment.is_some() && ranges::len(&demand.span) >= QUEUED_READ_BYTES {
             // A virtual disk is another core's copy loop. It takes lines back from one owner almost twice as fast as
             // it invalidates lines that it shares with this core.
             buffer[ranges::within(&demand.span, base)].fill(0);

@@ -129,7 +129,8 @@ impl Engine {
                 let context = Context { comm, device, scratch, regions: &mut regions, granule: 1 };
                 Reader::new(context, &mut sinks).serve_own(part.shares(&range), buffer, range)?;
                 entries.iter().zip(&mut sinks).for_each(|(entry, sink)| sink.finish(entry.layout.size()));
-                return Ok(engine.report(named_bytes, SMALL_CALL, engine.comm.size()));
+                let name = if engine.machine.is_some() { SMALL_CALL } else { INDEPENDENT };
+                return Ok(engine.report(named_bytes, name, engine.comm.size()));
             };
             preloaded.into_iter().for_each(|(buffer, _)| engine.device.give_back(buffer));
             let choice = engine.choose(&terms)?;
@@ -155,10 +156,13 @@ impl Engine {
 
     fn may_preload(&self, summary: &Summary, entries: &[Entry]) -> bool {
         let limit_bytes = self.setup.hints.small_call_bytes;
-        // Others may have preloaded before this rank's independent write ended; then all must read again.
-        self.carries_small_calls()
-            && !self.setup.wrote_alone.swap(false, Ordering::Acquire)
-            && !self.atomic
+        let pays = match self.machine {
+            // Others may have preloaded before this rank's independent write ended; then all must read again.
+            Some(_) => self.carries_small_calls() && !self.setup.wrote_alone.swap(false, Ordering::Acquire),
+            // A single piece is read straight into the caller's buffer instead.
+            None => summary.bytes() < ranges::len(&summary.range()),
+        };
+        pays && !self.atomic
             && summary.is_small(limit_bytes / self.comm.size() as u64)
             && ranges::len(&summary.range()) <= limit_bytes
             && entries.iter().all(Entry::ascends)

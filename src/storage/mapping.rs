@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw};
 
-use super::{Direction, StorageFile};
+use super::{Direction, StorageFile, write_all_at};
 use crate::region::{Region, RegionMut};
 use crate::strategies::ranges::hull;
 
@@ -19,6 +19,8 @@ use crate::strategies::ranges::hull;
 pub(crate) const LARGEST_FOLIO_BYTES: u64 = 2 << 20;
 /// Mappings start and end on multiples of this, so that neighbouring windows share one.
 const SEGMENT_BYTES: u64 = 8 * LARGEST_FOLIO_BYTES;
+/// Up to this length, the faults reserve a window's blocks faster than allocating them would.
+const SHORT_WINDOW_BYTES: u64 = 64 << 10;
 /// The most that stays mapped, and so the most that counts as this rank's resident memory.
 const KEPT_BYTES: u64 = 256 << 20;
 
@@ -34,6 +36,7 @@ struct Segment {
     pages: MmapRaw,
     /// The hull of what was handed out for writing.
     written: Range<u64>,
+    reads_ahead: bool,
 }
 
 impl Mapping {
@@ -41,19 +44,30 @@ impl Mapping {
         Self { file, segments: Vec::new() }
     }
 
-    /// The file's bytes in `range` as writable memory, or `None` if the caller must use plain writes.
+    /// The file's bytes in `range` as writable memory, or `None` if the caller must use plain writes. The caller is
+    /// about to write the last of them.
     ///
     /// Unless the caller has just done so, the range is reserved on disk, which extends a shorter file to `range.end`.
     /// It is then faulted in, so that a full disk or a shrunken file shows here and not as SIGBUS. Allocating a call's
     /// whole range beforehand is three times faster: a file that grows window by window gets small folios and
     /// scattered extents.
     pub(crate) fn window(&mut self, range: Range<u64>, is_reserved: bool) -> io::Result<Option<RegionMut<'_>>> {
-        if self.file.mappable(Direction::Write).is_none() || !(is_reserved || self.file.allocate(range.clone())?) {
+        if self.file.mappable(Direction::Write).is_none() || !(is_reserved || self.reserve(&range)?) {
             return Ok(None);
         }
         // SAFETY: these bytes are mapped writable until `self` is next borrowed mutably. No Rust reference points
         // into them.
         Ok(self.populated(range, Direction::Write).map(|(start, len)| unsafe { RegionMut::from_raw(start, len) }))
+    }
+
+    fn reserve(&self, range: &Range<u64>) -> io::Result<bool> {
+        if range.is_empty() || range.end - range.start > SHORT_WINDOW_BYTES {
+            return self.file.allocate(range.clone());
+        }
+        if self.file.size()? < range.end {
+            write_all_at(&*self.file, &[0], range.end - 1)?;
+        }
+        Ok(true)
     }
 
     /// The file's bytes in `range`, faulted in, or `None` if the caller must use plain reads.
@@ -69,6 +83,11 @@ impl Mapping {
         let segment = segment_around(&mut self.segments, descriptor, writable, &range)?;
         let (skip_bytes, len_bytes) =
             ((range.start - segment.range.start) as usize, (range.end - range.start) as usize);
+        // Each fault would look at the whole read-ahead window around it.
+        let is_short = len_bytes as u64 <= SHORT_WINDOW_BYTES;
+        if std::mem::replace(&mut segment.reads_ahead, !is_short) == is_short {
+            let _ = segment.pages.advise(if is_short { Advice::Random } else { Advice::Normal });
+        }
         // The kernel gives no cause for a failure here; plain system calls will either work or name it.
         populate(&segment.pages, direction, skip_bytes, len_bytes).ok()?;
         if direction == Direction::Write {
@@ -113,7 +132,7 @@ fn segment_around<'a>(
     let mut options = MmapOptions::new();
     options.offset(range.start).len(len_bytes as usize);
     let pages = if writable { options.map_raw(&descriptor) } else { options.map_raw_read_only(&descriptor) }.ok()?;
-    Some(segments.push_mut(Segment { range, pages, written: 0..0 }))
+    Some(segments.push_mut(Segment { range, pages, written: 0..0, reads_ahead: true }))
 }
 
 #[cfg(target_os = "linux")]
@@ -121,11 +140,11 @@ fn populate(pages: &MmapRaw, direction: Direction, skip_bytes: usize, len_bytes:
     // One page-table entry for 2 MiB makes populating a window again nearly free. A short window does not ask for it,
     // because all 2 MiB would be read, allocated and written back.
     if len_bytes as u64 >= LARGEST_FOLIO_BYTES / 8 {
-        let _ = pages.advise(memmap2::Advice::HugePage);
+        let _ = pages.advise(Advice::HugePage);
     }
     let advice = match direction {
-        Direction::Write => memmap2::Advice::PopulateWrite,
-        Direction::Read => memmap2::Advice::PopulateRead,
+        Direction::Write => Advice::PopulateWrite,
+        Direction::Read => Advice::PopulateRead,
     };
     pages.advise_range(advice, skip_bytes, len_bytes)
 }

@@ -35,6 +35,27 @@ fn a_small_read_takes_one_agreement_unless_it_meets_the_end() {
 }
 
 #[test]
+fn small_independent_calls_with_holes_grow_the_file_exactly_and_stop_at_its_end() {
+    const CALL_BYTES: usize = 20 * 100;
+    let data = noise(2 * 5 * CALL_BYTES);
+    let scratch = Scratch::new();
+    scratch.run(2, &hints("auto"), |rank, file| {
+        file.set_view(100 * rank as u64, &every(100, 200))?;
+        let own = pieces(&data[100 * rank..], 100, 200);
+        own.chunks(CALL_BYTES).try_for_each(|part| file.write(part).map(drop))?;
+        file.communicator().barrier()?;
+        for (position, len_bytes) in [(50, CALL_BYTES), (own.len() - 250, 250)] {
+            let mut back = [0; CALL_BYTES];
+            let report = file.read_at(position as u64, &mut back)?;
+            assert_eq!((report.bytes, report.strategy), (len_bytes as u64, "independent"));
+            assert_same_bytes(&back[..len_bytes], &own[position..][..len_bytes], "the read");
+        }
+        Ok(())
+    });
+    assert_same_bytes(&scratch.bytes(), &data, "the file");
+}
+
+#[test]
 fn scattered_reads_are_gathered_from_the_mapping() {
     let contents = noise(3 * MIB + 77);
     for strategy in STRATEGIES {
