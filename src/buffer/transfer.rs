@@ -228,7 +228,7 @@ impl Described {
     }
 
     fn has_long_pieces(&self) -> bool {
-        self.layout.size() / self.layout.pieces().max(1) >= MIN_DIRECT_PIECE_BYTES
+        self.layout.mean_piece_bytes() >= MIN_DIRECT_PIECE_BYTES
     }
 
     fn block_bytes(&self, pattern: &Pattern) -> u64 {

@@ -156,6 +156,11 @@ impl Layout {
         }
     }
 
+    /// Zero if the layout is empty.
+    pub(crate) fn mean_piece_bytes(&self) -> u64 {
+        self.size / self.pieces().max(1)
+    }
+
     pub(crate) fn arrangement(&self) -> Arrangement {
         let tile = self.shape.summary();
         if self.tiles <= 1 || self.stride >= tile.high {

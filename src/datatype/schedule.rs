@@ -73,7 +73,7 @@ impl Layout {
         if is_interleaved(&body.summary(), outer) {
             return Some(body.size());
         }
-        let (bounds, piece_bytes) = (self.tile_bounds(), self.size() / self.pieces().max(1));
+        let (bounds, piece_bytes) = (self.tile_bounds(), self.mean_piece_bytes());
         let is_thin = piece_bytes <= LINE_BYTES as u64 / 2 && bounds.end.abs_diff(bounds.start) / 2 >= self.size();
         is_thin.then_some(self.size())
     }

@@ -70,11 +70,11 @@ impl Share {
 
     /// Whether its pieces are long enough for bulk copies.
     pub(super) fn has_long_pieces(&self) -> bool {
-        self.layout.size() / self.layout.pieces().max(1) >= 8 << 10
+        self.layout.mean_piece_bytes() >= 8 << 10
     }
 
     pub(super) fn estimated_pieces(&self) -> u64 {
-        (self.len_bytes() as u64).div_ceil((self.layout.size() / self.layout.pieces().max(1)).max(1))
+        (self.len_bytes() as u64).div_ceil(self.layout.mean_piece_bytes().max(1))
     }
 }
 
