@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use super::directory::{Directory, random_tag};
-use super::on_first_rank;
 use super::plan::Plan;
 use crate::storage::BufferPool;
 use crate::{Communicator, Error, OpenOptions, Result, Source};
@@ -25,7 +24,7 @@ pub(super) struct Committer {
 impl Committer {
     pub fn save<'a>(&self, step: u64, plan: &'a Plan, sources: impl IntoIterator<Item = Source<'a>>) -> Result<()> {
         let Self { comm, directory, .. } = self;
-        let tag = on_first_rank(comm, "name a new checkpoint", || Ok(random_tag()))?;
+        let tag = comm.on_first_rank("name a new checkpoint", || Ok(random_tag()))?;
         let partial = directory.partial(step, tag);
         let write = || {
             let mut file = self.file_options.clone().write(true).create_new(true).open(comm, &partial)?;
@@ -34,7 +33,7 @@ impl Committer {
             file.close()
         };
         let committed =
-            write().and_then(|()| on_first_rank(comm, "commit a checkpoint", || directory.commit(step, tag)));
+            write().and_then(|()| comm.on_first_rank("commit a checkpoint", || directory.commit(step, tag)));
         if committed.is_err() && comm.rank() == 0 {
             // Should this fail too, the next writer to open the series removes it.
             _ = directory.remove(&partial);
@@ -42,7 +41,7 @@ impl Committer {
         committed.map_err(|error| error.context(format_args!("saving step {step}")))?;
 
         let Some(keep) = self.keep else { return Ok(()) };
-        on_first_rank(comm, "remove old checkpoints", || directory.prune(step, keep, &self.damaged))
+        comm.on_first_rank("remove old checkpoints", || directory.prune(step, keep, &self.damaged))
             .map_err(|error| error.context(format_args!("step {step} is saved, but older ones remain")))
     }
 

@@ -44,17 +44,3 @@ pub use reader::Checkpoint;
 pub use restore::Restore;
 pub use series::{Latest, Series, SeriesOptions};
 pub use state::State;
-
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
-use crate::{Communicator, Result};
-
-/// Runs `action` on rank 0 once every rank has arrived, and gives all of them its outcome.
-fn on_first_rank<R: Serialize + DeserializeOwned>(
-    comm: &Communicator,
-    operation: &'static str,
-    action: impl FnOnce() -> Result<R>,
-) -> Result<R> {
-    comm.agree(operation, (), |(), ()| (), |()| action())?
-}

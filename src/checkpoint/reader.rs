@@ -10,7 +10,6 @@ use serde_bytes::ByteBuf;
 use super::array::{ArrayInfo, Damage, short_list};
 use super::checksums::{Checker, union};
 use super::header::{self, Header, VERSION, bounds_name};
-use super::on_first_rank;
 use super::restore::{self, Piece, Resolved, Restore};
 use crate::{Communicator, Element, Error, ErrorKind, File, OpenOptions, ReadBatch, Result};
 
@@ -37,14 +36,16 @@ impl Checkpoint {
     pub fn open_with(comm: &Communicator, path: impl AsRef<Path>, options: OpenOptions) -> Result<Self> {
         let path = path.as_ref();
         let file = options.read(true).write(false).create(false).create_new(false).truncate(false).open(comm, path)?;
-        let header = on_first_rank(file.communicator(), "read a checkpoint's header", || {
-            header::read(&**file.storage_file()).map(|(bytes, file_bytes)| (ByteBuf::from(bytes), file_bytes))
-        })
-        .and_then(|(bytes, file_bytes)| {
-            let header = Header::parse(&bytes)?;
-            header.check_size(file_bytes).map(|()| header)
-        })
-        .map_err(|error| error.in_file(path))?;
+        let header = file
+            .communicator()
+            .on_first_rank("read a checkpoint's header", || {
+                header::read(&**file.storage_file()).map(|(bytes, file_bytes)| (ByteBuf::from(bytes), file_bytes))
+            })
+            .and_then(|(bytes, file_bytes)| {
+                let header = Header::parse(&bytes)?;
+                header.check_size(file_bytes).map(|()| header)
+            })
+            .map_err(|error| error.in_file(path))?;
         Ok(Self { file, header, verified: Vec::new(), damage: None })
     }
 
@@ -186,7 +187,8 @@ impl fmt::Debug for Checkpoint {
 
 /// A read stops quietly at the end of a file, so one that shrank while it was open must be noticed separately.
 fn check_size(file: &File, header: &Header) -> Result<()> {
-    on_first_rank(file.communicator(), "check a checkpoint's size", || header.check_size(file.size()?))
+    file.communicator()
+        .on_first_rank("check a checkpoint's size", || header.check_size(file.size()?))
         .map_err(|error| error.in_file(file.path()))
 }
 

@@ -13,7 +13,7 @@ use super::array::short_list;
 use super::commit::Committer;
 use super::directory::{Directory, check_step, is_not_found};
 use super::plan::Plan;
-use super::{Checkpoint, State, on_first_rank};
+use super::{Checkpoint, State};
 use crate::storage::{Backend, LocalStorage, PathLock, Storage};
 use crate::{Communicator, Error, ErrorKind, File, Hints, Result, Source};
 
@@ -143,7 +143,7 @@ impl Series {
     /// The steps that have a file, intact or not, in ascending order.
     pub fn steps(&mut self) -> Result<Vec<u64>> {
         self.wait()?;
-        on_first_rank(&self.committer.comm, "list a series", || self.committer.directory.steps())
+        self.committer.comm.on_first_rank("list a series", || self.committer.directory.steps())
     }
 
     /// Opens the checkpoint of `step`, as [`Checkpoint::open`] does.
@@ -228,7 +228,7 @@ impl Series {
     /// Waits for the background save and lets the next writer in.
     pub fn close(mut self) -> Result<()> {
         let verdict = self.wait();
-        let released = on_first_rank(&self.committer.comm, "close a series", || {
+        let released = self.committer.comm.on_first_rank("close a series", || {
             self.lock = None;
             Ok(())
         });

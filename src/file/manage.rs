@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::File;
-use super::open::{Listing, agree_on, hint_listing};
+use super::open::hint_listing;
+use crate::comm::Listing;
 use crate::engine::{Engine, settle};
 use crate::hints::Hints;
 use crate::storage::StorageFile;
@@ -133,7 +134,7 @@ impl File {
     }
 
     fn agree_on(&self, operation: &'static str, own: Result<Listing>, then: impl FnOnce() -> Result<()>) -> Result<()> {
-        agree_on(&self.comm, operation, own, then).map_err(|error| error.in_file(self.path()))
+        self.comm.settle_alike(operation, own, then).map_err(|error| error.in_file(self.path()))
     }
 
     fn for_each_engine(&self, mut change: impl FnMut(&mut Engine)) {

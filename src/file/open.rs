@@ -8,12 +8,12 @@ use std::sync::{Arc, OnceLock};
 use super::handle::{Handle, Independent, Permits};
 use super::record::{Record, Recorder};
 use super::{File, View};
-use crate::comm::{Communicator, machine_cores};
+use crate::comm::{Communicator, Listing, machine_cores};
 use crate::engine::{Engine, Setup, settle};
 use crate::hints::{Hints, ResolvedHints};
 use crate::storage::{Geometry, LocalStorage, OpenMode, Storage, StorageFile};
 use crate::strategies::Machine;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// How to open a [`File`]. Every rank passes the same options and the same path.
 #[derive(Clone, Default)]
@@ -27,9 +27,6 @@ pub struct OpenOptions {
     hints: Hints,
     storage: Option<Arc<dyn Storage>>,
 }
-
-/// Named values on which all ranks must agree.
-pub(super) type Listing = Vec<(String, String)>;
 
 impl OpenOptions {
     /// Allows reads.
@@ -80,7 +77,7 @@ impl OpenOptions {
         let storage =
             |hints: &ResolvedHints| self.storage.clone().unwrap_or_else(|| Arc::new(LocalStorage::new(hints.backend)));
         let mut first = None;
-        agree_on(&comm, "open", listing, || {
+        comm.settle_alike("open", listing, || {
             let storage = storage(hints.as_ref().map_err(Error::clone)?);
             first = Some(self.open_on(&*storage, path, true).map_err(own)?);
             Ok(())
@@ -112,7 +109,7 @@ impl OpenOptions {
         let hints = self.resolve().map_err(|error| error.on_rank(comm.rank()));
         let inode = file.metadata().map_err(|error| Error::io("inspect the file", &error).on_rank(comm.rank()));
         let name = inode.map(|metadata| format!("<open file, inode {}>", metadata.ino()));
-        agree_on(&comm, "adopt", name.clone().and_then(|name| self.listing(&hints, name)), || Ok(()))?;
+        comm.settle_alike("adopt", name.clone().and_then(|name| self.listing(&hints, name)), || Ok(()))?;
         let hints = hints?;
         let adopted = LocalStorage::new(hints.backend).adopt(file).map_err(|error| Error::io("adopt the file", &error));
         self.assemble(comm, adopted, Path::new(&name?).into(), hints)
@@ -194,29 +191,4 @@ fn empty(file: &dyn StorageFile) -> io::Result<()> {
 pub(super) fn hint_listing(hints: &Result<ResolvedHints>) -> Result<Listing> {
     let listing = hints.as_ref().map_err(Error::clone)?.listing();
     Ok(listing.into_iter().map(|(name, value)| (format!("the hint `{name}`"), value)).collect())
-}
-
-/// Checks that all ranks list the same values, and only then runs `then` on rank 0.
-pub(super) fn agree_on(
-    comm: &Communicator,
-    operation: &'static str,
-    listing: Result<Listing>,
-    then: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    let combine = |lower: Result<(usize, Listing)>, higher: Result<(usize, Listing)>| {
-        let ((rank, listing), (other_rank, other)) = (lower?, higher?);
-        let value_in = |listing: &Listing, name: &str| {
-            listing
-                .iter()
-                .find(|(listed, _)| listed == name)
-                .map_or("nothing".into(), |(_, value)| format!("`{value}`"))
-        };
-        let differs = |name: &&String| value_in(&listing, name) != value_in(&other, name);
-        let mut names = listing.iter().chain(&other).map(|(name, _)| name);
-        let Some(name) = (listing != other).then(|| names.find(differs)).flatten() else { return Ok((rank, listing)) };
-        let (ours, theirs) = (value_in(&listing, name), value_in(&other, name));
-        let cause = format!("ranks differ on {name}: rank {rank} has {ours}, rank {other_rank} has {theirs}");
-        Err(Error::new(ErrorKind::Mismatch, cause))
-    };
-    comm.agree(operation, listing.map(|listing| (comm.rank(), listing)), combine, |all| all.and_then(|_| then()))?
 }

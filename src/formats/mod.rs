@@ -4,6 +4,5 @@ mod array;
 #[cfg(feature = "hdf5")]
 pub mod hdf5;
 pub mod npy;
-mod root;
 
 pub use array::{ByteOrder, StoredArray};

@@ -33,7 +33,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::StoredArray;
-use super::root::on_root;
 use crate::{Communicator, Error, ErrorKind, File, Hyperslab, Report, Result, Sink, Source};
 
 /// Starts a dataset of `T` that all ranks can fill: contiguous, with its space reserved at once. Go on with
@@ -78,11 +77,12 @@ impl Hdf5File {
 
     fn start(file: File, prepare: impl FnOnce(&Path) -> library::Result<()>) -> Result<Self> {
         let mut metadata = None;
-        on_root(&file, "open an HDF5 file", "", || {
+        let opened = file.communicator().on_first_rank("open an HDF5 file", || {
             let opened = prepare(file.path()).and_then(|()| library::File::open(file.path()));
             metadata = Some(opened.map_err(failed)?);
             Ok(())
-        })?;
+        });
+        opened.map_err(|error| error.in_file(file.path()))?;
         Ok(Self { file, metadata })
     }
 
@@ -132,7 +132,9 @@ impl Hdf5File {
         work: impl FnOnce(&library::File) -> Result<T>,
     ) -> Result<T> {
         let work = || work(self.metadata.as_ref().expect("rank 0 holds the metadata"));
-        on_root(&self.file, operation, request, work)
+        let listing = vec![("the dataset".into(), request.into())];
+        let verdict = self.file.communicator().settle_alike(operation, Ok(listing), work);
+        verdict.map_err(|error| error.in_file(self.file.path()))
     }
 }
 

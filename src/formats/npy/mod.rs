@@ -27,7 +27,6 @@ use std::path::Path;
 
 pub use header::Header;
 
-use super::root::on_root;
 use crate::{Communicator, File, Hyperslab, Report, Result, Sink, Source, WriteBatch};
 
 /// An open `.npy` file. Every call that can fail is collective.
@@ -46,7 +45,9 @@ impl NpyFile {
     /// Replaces the contents of a file that is open for writing, perhaps with hints or from an adopted descriptor.
     pub fn create_in(mut file: File, header: &Header) -> Result<Self> {
         let (bytes, header) = header.encode();
-        let old_size = on_root(&file, "create an npy file", &header.to_string(), || file.size())?;
+        let listing = vec![("the header".into(), header.to_string())];
+        let old_size = file.communicator().settle_alike("create an npy file", Ok(listing), || file.size());
+        let old_size = old_size.map_err(|error| error.in_file(file.path()))?;
         if old_size > 0 {
             file.set_size(0)?;
         }
@@ -66,7 +67,8 @@ impl NpyFile {
 
     /// Reads the header of an open file. If that is open for writing too, the array can be changed in place.
     pub fn open_in(file: File) -> Result<Self> {
-        Ok(Self { header: on_root(&file, "open an npy file", "", || Header::read(&file))?, file })
+        let header = file.communicator().on_first_rank("open an npy file", || Header::read(&file));
+        Ok(Self { header: header.map_err(|error| error.in_file(file.path()))?, file })
     }
 
     /// The type, shape and order of the array.
