@@ -74,8 +74,8 @@ unsafe fn copies<const PACK: bool>(ends: Ends, shape: &Shape, outer: Axis) {
     // SAFETY: every branch copies the same bytes, those of the copies.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        if let Some(stencil) = super::stencil::Stencil::new(shape, outer) {
-            return stencil.copy::<PACK>(ends, outer);
+        if let Some(masked) = super::masked::MaskedCopy::new(shape, outer) {
+            return masked.copy::<PACK>(ends, outer);
         }
         // Only unpacking can tell the order of the copies, and only where they overlap.
         match Schedule::choose(shape, outer, !PACK) {

@@ -13,6 +13,8 @@ mod definition;
 mod kernels;
 mod layout;
 mod list;
+#[cfg(target_arch = "x86_64")]
+mod masked;
 mod normalise;
 mod packing;
 mod primitive;
@@ -21,8 +23,6 @@ mod schedule;
 mod serial;
 mod shape;
 mod signature;
-#[cfg(target_arch = "x86_64")]
-mod stencil;
 #[cfg(test)]
 mod tests;
 mod wire;

@@ -17,7 +17,7 @@ const MAX_RECORD_PIECES: u64 = 64;
 const BATCH_BYTES: usize = 8192;
 const MIN_BATCH_LEN: usize = 8;
 
-/// An inner loop this long and this tight is worth a call of its own, which may find a stencil for it.
+/// An inner loop this long and this tight is worth a call of its own, which may copy it with masked vector moves.
 const LONG_LOOP_PIECES: u64 = 64;
 const TIGHT_STRIDE_BYTES: u64 = 16;
 

@@ -110,23 +110,45 @@ fn seeks_find_their_bytes() {
     });
 }
 
+/// Packs and unpacks `stream` of a layout whose bytes lie at the offsets `bytes`.
+fn check_copies(layout: &Layout, bytes: &[i64], stream: Range<usize>, random: &mut Rng) {
+    let base = bytes[stream.clone()].iter().copied().min().unwrap_or(0);
+    let places: Vec<usize> = bytes[stream.clone()].iter().map(|offset| (offset - base) as usize).collect();
+    let mut window = random_bytes(random, places.iter().max().map_or(0, |last| last + 1));
+
+    let mut packed = vec![0; places.len()];
+    layout.pack(wide(&stream), window[..].into(), base, &mut packed);
+    assert!(packed.iter().eq(places.iter().map(|&place| &window[place])));
+
+    let (packed, mut expected) = (random_bytes(random, places.len()), window.clone());
+    places.iter().zip(&packed).for_each(|(&place, &byte)| expected[place] = byte);
+    layout.unpack(wide(&stream), &packed, &mut (&mut window[..]).into(), base);
+    assert!(window == expected);
+}
+
 #[test]
 fn ranges_copy_within_their_own_window() {
-    for_random_layouts(|layout, bytes, random| {
-        let stream = random_range(random, bytes.len());
-        let base = bytes[stream.clone()].iter().copied().min().unwrap_or(0);
-        let places: Vec<usize> = bytes[stream.clone()].iter().map(|offset| (offset - base) as usize).collect();
-        let mut window = random_bytes(random, places.iter().max().map_or(0, |last| last + 1));
+    for_random_layouts(|layout, bytes, random| check_copies(layout, bytes, random_range(random, bytes.len()), random));
+}
 
-        let mut packed = vec![0; places.len()];
-        layout.pack(wide(&stream), window[..].into(), base, &mut packed);
-        assert!(packed.iter().eq(places.iter().map(|&place| &window[place])));
+/// On a processor with AVX-512, no other test gives the plain kernels the tiny pieces that masked moves take.
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn the_plain_kernels_copy_tiny_pieces_too() {
+    super::masked::IS_SWITCHED_OFF.set(true);
+    ranges_copy_within_their_own_window();
 
-        let (packed, mut expected) = (random_bytes(random, places.len()), window.clone());
-        places.iter().zip(&packed).for_each(|(&place, &byte)| expected[place] = byte);
-        layout.unpack(wide(&stream), &packed, &mut (&mut window[..]).into(), base);
-        assert!(window == expected);
-    });
+    let random = &mut Rng::with_seed(1);
+    let mut records = Vec::from_iter((0..200).map(|_| Typemap::random_ascending(random, 1)));
+    for len in 1..=16 {
+        let piece = Typemap::primitive(Primitive::U8).hvector(1, len, 0);
+        records.extend((len as i64 + 1..=21).map(|stride| piece.resized(0, stride)));
+    }
+    for record in records {
+        let bytes = record.bytes(random.u64(64..400).min(20_000 / record.datatype.size()));
+        let layout = Layout::streaming(&record.datatype, 0, 0..bytes.len() as u64).unwrap();
+        check_copies(&layout, &bytes, 0..bytes.len(), random);
+    }
 }
 
 #[test]

@@ -22,15 +22,16 @@ const MIN_PIECES_PER_VECTOR: u64 = 4;
 /// With fewer pieces in all, making the mask costs more than it saves.
 const MIN_PIECES: u64 = 64;
 
-/// The named bytes of as many copies of a shape as one vector holds.
+/// A copy loop that moves as many copies of a shape as one vector holds in each step. The mask has a bit for each byte
+/// that those copies name.
 #[derive(Clone, Copy)]
-pub(super) struct Stencil {
+pub(super) struct MaskedCopy {
     mask: u64,
     copies: usize,
 }
 
-impl Stencil {
-    /// A stencil for copies of `shape` along `axis`, if this processor can use one and would gain by it.
+impl MaskedCopy {
+    /// A loop for copies of `shape` along `axis`, if this processor can use one and would gain by it.
     #[inline]
     pub fn new(shape: &Shape, axis: Axis) -> Option<Self> {
         let summary = shape.summary();
@@ -52,7 +53,7 @@ impl Stencil {
     }
 
     /// # Safety
-    /// `axis` has the strides that the stencil was made for, and the copies along it are valid at both ends.
+    /// `axis` has the strides that this loop was made for, and the copies along it are valid at both ends.
     #[target_feature(enable = "avx512f,avx512bw,avx512vbmi2")]
     pub unsafe fn copy<const PACK: bool>(self, mut ends: Ends, axis: Axis) {
         let step = |ends: Ends, memory_mask: u64, stream_mask: u64| {
@@ -83,7 +84,17 @@ impl Stencil {
     }
 }
 
+#[cfg(test)]
+thread_local! {
+    /// Lets a test run the kernels that other processors use for the same shapes.
+    pub(super) static IS_SWITCHED_OFF: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
 fn is_supported() -> bool {
+    #[cfg(test)]
+    if IS_SWITCHED_OFF.get() {
+        return false;
+    }
     is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vbmi2")
 }
 
