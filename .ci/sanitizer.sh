@@ -19,3 +19,4 @@ export LSAN_OPTIONS=suppressions=$PWD/target/expected-leaks:print_suppressions=0
 tests=(--lib --test datatype --test formats --test comm --test storage)
 [[ ${1:-} != all ]] || tests=(--tests)
 cargo test --package fcoll --features ndarray,tokio-uring --no-fail-fast "${tests[@]}" -- --quiet
+cargo test --package fcoll --features ndarray,tokio-uring --test storage -- --quiet --ignored uring_conforms

@@ -42,7 +42,7 @@ for file_system in "ext4 -b 4096 -m 0" "ext4 -b 1024 -m 0" xfs tmpfs; do
     mount_fresh $file_system
     as_limited_user "$scratch/faults" --quiet --ignored --test-threads 1 limits::
     "$scratch/tokio_uring" "$TMPDIR/words.dat"
-    "$scratch/storage" --quiet local::
-    "$scratch/faults" --quiet --test-threads 1 neighbours:: refused_ring:: unaligned sparse more_pieces
+    "$scratch/storage" --quiet --include-ignored local::
+    "$scratch/faults" --quiet --test-threads 1 --include-ignored neighbours:: refused_ring:: unaligned sparse more_pieces
     umount "$scratch/mount"
 done

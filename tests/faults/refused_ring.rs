@@ -59,7 +59,9 @@ fn insisting_on_a_refused_ring_is_one_clear_error() {
 }
 
 #[test]
+#[ignore = "needs io_uring, which many containers refuse"]
 fn a_ring_that_stops_taking_transfers_loses_none() {
+    Backend::IoUring.check().unwrap();
     let directory = tempdir().unwrap();
     let path = directory.path().join("file");
     for hints in every_strategy() {
