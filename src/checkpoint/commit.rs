@@ -55,6 +55,7 @@ impl Committer {
         }
         let committer = self.clone();
         let save = move || {
+            let _job = committer.comm.background_job();
             let mut rest = &copy[..];
             let copies = lengths.iter().filter_map(|&len| rest.split_off(..len));
             committer.save(step, &plan, copies.map(Source::from))

@@ -14,6 +14,7 @@ use super::commit::Committer;
 use super::directory::{Directory, check_step, is_not_found};
 use super::plan::Plan;
 use super::{Checkpoint, State};
+use crate::comm::GiveWay;
 use crate::storage::{Backend, LocalStorage, PathLock, Storage};
 use crate::{Communicator, Error, ErrorKind, File, Hints, Result, Source};
 
@@ -52,6 +53,7 @@ impl SeriesOptions {
     pub fn open(self, comm: &Communicator, directory: impl AsRef<Path>) -> Result<Series> {
         let path = directory.as_ref();
         let comm = comm.duplicate()?;
+        comm.set_name(path.display());
         let mut file_options = File::options().hints(self.hints);
         if let Some(storage) = &self.storage {
             file_options = file_options.storage(storage.clone());
@@ -96,7 +98,8 @@ pub struct Latest<T> {
 ///
 /// # Panics
 /// Dropping a series waits for its background save, and panics if that failed, since nobody else would hear of it.
-/// [`close`](Self::close) returns the error instead.
+/// [`close`](Self::close) returns the error instead. While another rank waits for this one in another communicator,
+/// the wait moves to this rank's next collective call, or to the drop of that communicator.
 pub struct Series {
     committer: Committer,
     read_only: bool,
@@ -219,8 +222,7 @@ impl Series {
     /// Waits for the background save, if there is one, and returns its verdict.
     pub fn wait(&mut self) -> Result<()> {
         let Some((step, background)) = self.background.take() else { return Ok(()) };
-        let verdict = background.join().unwrap_or_else(|_| Err(Error::new(ErrorKind::PeerFailed, "the save panicked")));
-        verdict.map_err(|error| error.context("in the background"))?;
+        background_verdict(background.join())?;
         self.committer.damaged.remove(&step);
         Ok(())
     }
@@ -294,12 +296,24 @@ impl fmt::Debug for Series {
     }
 }
 
+fn background_verdict(outcome: thread::Result<Result<()>>) -> Result<()> {
+    let verdict = outcome.unwrap_or_else(|_| Err(Error::new(ErrorKind::PeerFailed, "the save panicked")));
+    verdict.map_err(|error| error.context("in the background"))
+}
+
 impl Drop for Series {
     fn drop(&mut self) {
-        match self.wait() {
-            Err(error) if thread::panicking() => tracing::error!(%error, "a series was dropped during a panic"),
-            Err(error) => panic!("a series was dropped without `wait` or `close`, and nobody saw this error: {error}"),
-            Ok(()) => {}
-        }
+        let Some((_, background)) = self.background.take() else { return };
+        // Both must outlast the save: a panic that dropped the communicator would abort it.
+        let comm = std::mem::replace(&mut self.committer.comm, Communicator::solo());
+        let lock = self.lock.take();
+        comm.see_out(background, GiveWay::Always, move |outcome| {
+            drop(lock);
+            let Err(error) = background_verdict(outcome) else { return };
+            if !thread::panicking() {
+                panic!("a series was dropped without `wait` or `close`, and nobody saw this error: {error}");
+            }
+            tracing::error!(%error, "a series was dropped during a panic");
+        });
     }
 }

@@ -5,7 +5,6 @@
 
 use std::cell::RefCell;
 use std::sync::{MutexGuard, TryLockError};
-use std::time::{Duration, Instant};
 use std::{iter, mem};
 
 use serde::Serialize;
@@ -19,8 +18,6 @@ use crate::{Error, ErrorKind, Result};
 const FRAME_BYTES: usize = 248;
 /// The longest frame whose memory is kept: a little over what a small write carries.
 const SPARE_FRAME_BYTES: usize = 256 << 10;
-/// A wait this long is no error, but may be a deadlock between two communicators, so it is logged.
-const SUSPICIOUS_WAIT: Duration = Duration::from_secs(30);
 
 /// What precedes a value in the tree: the sender's operation, or the verdict that replaces the value.
 type Heading<'a> = Result<&'a str>;
@@ -42,6 +39,7 @@ impl Communicator {
     }
 
     pub(super) fn begin_call<'a>(&'a self, operation: &'a str) -> Result<Call<'a>> {
+        self.0.leftovers.finish_own();
         self.0.endpoint.check(self.0.id)?;
         let spare_frame = match self.0.spare_frame.try_lock() {
             Ok(frame) => frame,
@@ -68,15 +66,7 @@ impl Call<'_> {
     }
 
     pub fn receive(&self, from: usize) -> Result<Message> {
-        let mut since = None;
-        self.comm.receive_on(Some(from), COLLECTIVE, || {
-            let now = Instant::now();
-            if now - *since.get_or_insert(now) >= SUSPICIOUS_WAIT {
-                since = Some(now);
-                tracing::warn!(rank = self.comm.rank(), operation = self.operation, from, "still waiting");
-            }
-            Some(SUSPICIOUS_WAIT)
-        })
+        self.comm.receive_on(Some(from), COLLECTIVE, self.operation)
     }
 
     /// Keeps a frame's memory for the answer. Between threads it then goes to and fro, and no thread frees another's.

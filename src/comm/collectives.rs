@@ -4,7 +4,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
-use super::{Communicator, check_rank, wire};
+use super::ranks::check_rank;
+use super::{Communicator, wire};
 use crate::Result;
 
 /// What a collective can carry: any type that serde can write and read back.

@@ -8,7 +8,10 @@ use std::{fmt, thread};
 use super::endpoint::Endpoint;
 use super::group::Group;
 use super::label::{Channel, ContextId, Label};
-use super::{Buffer, MAX_RANKS, Message, Transport, check_rank, threads};
+use super::leftovers::Leftovers;
+use super::ranks::check_rank;
+use super::sleep::Sleep;
+use super::{Buffer, MAX_RANKS, Message, Transport};
 use crate::{Error, ErrorKind, Result};
 
 /// One rank's handle on a group of ranks, with a context of its own: its messages never meet another communicator's.
@@ -22,6 +25,8 @@ pub struct Communicator(pub(super) Arc<Membership>);
 #[repr(align(128))]
 pub(super) struct Membership {
     pub endpoint: Arc<Endpoint>,
+    /// Shared by all the communicators of the endpoint.
+    pub leftovers: Arc<Leftovers>,
     pub id: ContextId,
     pub group: Group,
     /// Memory for the next collective's first message. Locked for as long as a collective runs.
@@ -36,17 +41,18 @@ impl Communicator {
     pub fn new(transport: impl Transport) -> Self {
         let group = Group::everybody(&transport);
         assert!(group.rank < group.size && group.size <= MAX_RANKS, "rank {} of {}", group.rank, group.size);
-        Self::open(Arc::new(Endpoint::new(Box::new(transport))), 0, group)
+        let endpoint = Arc::new(Endpoint::new(Box::new(transport)));
+        Self::open(endpoint, Arc::default(), 0, group)
     }
 
-    /// A communicator of one rank.
-    pub fn solo() -> Self {
-        threads::communicators(1).remove(0)
-    }
-
-    fn open(endpoint: Arc<Endpoint>, id: ContextId, group: Group) -> Self {
+    fn open(endpoint: Arc<Endpoint>, leftovers: Arc<Leftovers>, id: ContextId, group: Group) -> Self {
         endpoint.open(id, group.clone());
-        Self(Arc::new(Membership { endpoint, id, group, spare_frame: Mutex::default() }))
+        Self(Arc::new(Membership { endpoint, leftovers, id, group, spare_frame: Mutex::default() }))
+    }
+
+    /// Another context on the same transport.
+    fn open_beside(&self, id: ContextId, group: Group) -> Self {
+        Self::open(Arc::clone(&self.0.endpoint), Arc::clone(&self.0.leftovers), id, group)
     }
 
     /// This rank, below [`size`](Self::size).
@@ -92,7 +98,7 @@ impl Communicator {
     pub(crate) fn duplicate_for(&self, operation: &'static str) -> Result<Self> {
         let opening = self.0.endpoint.begin_opening();
         let id = self.agree(operation, (), |(), ()| (), |()| opening.proposed_id)?;
-        Ok(Self::open(Arc::clone(&self.0.endpoint), id, self.0.group.clone()))
+        Ok(self.open_beside(id, self.0.group.clone()))
     }
 
     /// Collective: a communicator of the ranks that gave the same `color`, ordered by `key` and then by present rank.
@@ -109,7 +115,7 @@ impl Communicator {
         let new_rank = members.partition_point(|&(their_key, rank, _)| (their_key, rank) < (key, self.rank()));
         let addresses = members.iter().map(|&(_, rank, _)| self.0.group.address_of(rank));
         let group = Group::of(self.transport(), addresses, new_rank);
-        Ok(Some(Self::open(Arc::clone(&self.0.endpoint), members[0].2, group)))
+        Ok(Some(self.open_beside(members[0].2, group)))
     }
 
     /// A buffer to fill and [`send`](Self::send). Its contents are left over from earlier messages. From 4 KiB up it
@@ -137,7 +143,7 @@ impl Communicator {
 
     /// Like [`try_receive`](Self::try_receive), but waits for the message.
     pub fn receive(&self, from: Option<usize>, channel: u8) -> Result<Message> {
-        self.receive_on(from, channel.into(), || None)
+        self.receive_on(from, channel.into(), "receive")
     }
 
     /// A number to read before looking for messages, and to pass to [`wait`](Self::wait) if there were none.
@@ -148,7 +154,12 @@ impl Communicator {
     /// Returns once anything has arrived or failed since [`activity`](Self::activity) was read, in this context or
     /// another, or after `timeout`. Spins briefly, then sleeps.
     pub fn wait(&self, seen_activity: u64, timeout: Option<Duration>) {
-        self.transport().wait(seen_activity, timeout);
+        if timeout.is_some() {
+            return self.transport().wait(seen_activity, timeout);
+        }
+        let mut sleep = Sleep::new(&self.0.endpoint, self.0.id, "wait for messages", None);
+        sleep.until_activity(seen_activity);
+        sleep.interrupt();
     }
 
     /// Fails every present and future call in this context, on all ranks, with `error`. If the context has already
@@ -184,23 +195,21 @@ impl Communicator {
             .map_err(|error| self.fail(error))
     }
 
-    /// `next_timeout` is asked before each wait.
-    pub(super) fn receive_on(
-        &self,
-        from: Option<usize>,
-        channel: Channel,
-        mut next_timeout: impl FnMut() -> Option<Duration>,
-    ) -> Result<Message> {
+    /// `operation` is the call that a report on stuck ranks would name.
+    pub(super) fn receive_on(&self, from: Option<usize>, channel: Channel, operation: &str) -> Result<Message> {
+        let awaited = from.filter(|&rank| rank < self.size()).map(|rank| self.0.group.address_of(rank));
+        let mut sleep = Sleep::new(&self.0.endpoint, self.0.id, operation, awaited);
         loop {
             let seen_activity = self.activity();
-            if let Some(message) = self.try_receive_on(from, channel)? {
-                return Ok(message);
+            if let Some(outcome) = self.try_receive_on(from, channel).transpose() {
+                sleep.end();
+                return outcome;
             }
-            self.wait(seen_activity, next_timeout());
+            sleep.until_activity(seen_activity);
         }
     }
 
-    pub(super) fn abort_if_panicking(&self) {
+    pub(crate) fn abort_if_panicking(&self) {
         if thread::panicking() {
             self.fail(Error::new(ErrorKind::PeerFailed, "panicked"));
         }
@@ -216,6 +225,7 @@ impl Drop for Communicator {
 impl Drop for Membership {
     fn drop(&mut self) {
         self.endpoint.leave(self.id);
+        self.leftovers.finish_after_leaving(&self.endpoint);
     }
 }
 

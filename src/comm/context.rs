@@ -11,6 +11,10 @@ use crate::{Error, ErrorKind};
 
 pub(super) struct Context {
     pub group: Group,
+    /// What a report on stuck ranks calls it.
+    pub name: String,
+    /// Whether a background job opened it, so that the program will never drop it.
+    pub belongs_to_job: bool,
     pub inbox: Inbox,
     /// The collectives that this rank has returned from.
     pub collectives_done: u64,
@@ -20,6 +24,8 @@ pub(super) struct Context {
     pub left: BTreeSet<usize>,
     pub watched: BTreeSet<usize>,
     pub watchers: Vec<usize>,
+    /// Transport ranks that have been waiting here for this one for a while.
+    pub awaited_by: BTreeSet<usize>,
 }
 
 /// Why a context failed, and from when.
@@ -33,9 +39,11 @@ pub(super) struct Failure {
 }
 
 impl Context {
-    pub fn new(group: Group) -> Self {
+    pub fn new(group: Group, name: String, belongs_to_job: bool) -> Self {
         Self {
             group,
+            name,
+            belongs_to_job,
             inbox: Inbox::default(),
             collectives_done: 0,
             failure: None,
@@ -43,6 +51,7 @@ impl Context {
             left: BTreeSet::new(),
             watched: BTreeSet::new(),
             watchers: Vec::new(),
+            awaited_by: BTreeSet::new(),
         }
     }
 

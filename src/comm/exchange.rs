@@ -5,7 +5,8 @@ use std::iter;
 use serde_bytes::{ByteBuf, Bytes};
 
 use super::call::Call;
-use super::{Communicator, Value, check_rank, wire};
+use super::ranks::check_rank;
+use super::{Communicator, Value, wire};
 use crate::{Error, Result};
 
 /// If all ranks' parcels together are no longer than this, they ride on the opening agreement.

@@ -15,6 +15,12 @@ pub(super) const WATCH: Channel = 257;
 pub(super) const LEFT: Channel = 258;
 /// "This context has failed", with the error.
 pub(super) const ABORT: Channel = 259;
+/// "I have been waiting for you in this context for a while", and the end of that.
+pub(super) const AWAITED: Channel = 260;
+pub(super) const NO_LONGER_AWAITED: Channel = 261;
+/// "What are you waiting for, in any context?", and the answer.
+pub(super) const ROLL_CALL: Channel = 262;
+pub(super) const ANSWER: Channel = 263;
 
 #[derive(Clone, Copy)]
 pub(super) struct Label {

@@ -3,6 +3,7 @@
 //! A [`Transport`] moves messages between threads, processes or machines. A [`Communicator`] adds contexts, matching,
 //! collectives and the handling of failed ranks, in the same way for every transport.
 
+mod background;
 mod buffer;
 mod call;
 mod collectives;
@@ -10,6 +11,8 @@ mod communicator;
 pub mod conformance;
 mod context;
 mod cores;
+mod deadline;
+mod deadlock;
 mod ending;
 mod endpoint;
 mod exchange;
@@ -19,16 +22,22 @@ mod group;
 mod inbox;
 mod label;
 mod lanes;
+mod leftovers;
 #[cfg(feature = "mpi")]
 pub mod mpi;
-mod patience;
 mod pool;
 pub mod processes;
+mod ranks;
+mod reports;
+mod roll_call;
 mod settle;
+mod sleep;
+mod spin;
 mod start;
 pub mod threads;
 mod traced;
 mod transport;
+mod waits;
 mod wire;
 
 pub use buffer::{Buffer, Memory, Message};
@@ -37,20 +46,9 @@ pub use communicator::Communicator;
 pub(crate) use cores::machine_cores;
 pub use graph::Graph;
 pub use grid::{Block, Grid};
+pub(crate) use leftovers::GiveWay;
+pub use ranks::MAX_RANKS;
 pub(crate) use settle::Listing;
 pub use start::{Launch, run};
 pub use traced::Traced;
 pub use transport::{Arrival, Body, Fetch, Tag, Transport};
-
-use crate::mutex::lock;
-use crate::{Error, Result};
-
-/// The most ranks that a transport may have.
-pub const MAX_RANKS: usize = 1 << 24;
-
-fn check_rank(rank: usize, size: usize) -> Result<()> {
-    if rank >= size {
-        return Err(Error::invalid(format!("there is no rank {rank} among {size} ranks")));
-    }
-    Ok(())
-}

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex};
 
-use super::{Buffer, lock};
+use super::Buffer;
+use crate::mutex::lock;
 use crate::pages::{AlignedBuffer, Arena};
 use crate::{Error, Result};
 

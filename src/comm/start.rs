@@ -52,7 +52,7 @@ pub(super) fn launched_mpi_ranks() -> Option<usize> {
 /// | `mpiexec`, `srun` | `MPI_COMM_WORLD`; an error without the `mpi` feature | this process's |
 ///
 /// A panic in `body` is returned as an error. Unless the program has initialised MPI itself, MPI is finalised on
-/// return and cannot be used again.
+/// return and cannot be used again. Ranks that wait for each other are [reported](Communicator::report_deadlocks).
 ///
 /// ```
 /// fcoll::run(4, |comm| {
@@ -67,6 +67,10 @@ where
     T: Send,
     E: From<Error> + Send,
 {
+    let body = |comm: Communicator| {
+        comm.report_deadlocks()?;
+        body(comm)
+    };
     match Launch::detect() {
         Launch::Plain => threads::run(thread_ranks, body),
         Launch::Processes => Ok(vec![processes::run(body)?]),

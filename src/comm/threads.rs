@@ -5,11 +5,15 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 use std::{mem, panic, thread};
 
+use super::cores;
+use super::deadline::Deadline;
 use super::ending::Ending;
 use super::lanes::{AFTER_ALL, Lanes, Position};
-use super::patience::{self, Deadline, Patience};
 use super::pool::Pool;
-use super::{Arrival, Body, Buffer, Communicator, MAX_RANKS, Tag, Transport, check_rank, lock};
+use super::ranks::check_rank;
+use super::spin::Spinner;
+use super::{Arrival, Body, Buffer, Communicator, MAX_RANKS, Tag, Transport};
+use crate::mutex::lock;
 use crate::{Error, Result};
 
 /// What a main thread usually gets, so that a program behaves alike as threads and as processes.
@@ -44,7 +48,10 @@ where
             let handle = thread::Builder::new()
                 .name(format!("rank {rank}"))
                 .stack_size(STACK_BYTES)
-                .spawn_scoped(scope, move || Ending::of(body, comm))
+                .spawn_scoped(scope, move || {
+                    cores::allow_moving_this_thread();
+                    Ending::of(body, comm)
+                })
                 .map_err(|error| Error::io("start a thread", &error).on_rank(rank))?;
             running.push(handle);
         }
@@ -68,13 +75,20 @@ pub fn communicators(ranks: usize) -> Vec<Communicator> {
     transports(ranks).into_iter().map(Communicator::new).collect()
 }
 
+impl Communicator {
+    /// A communicator of one rank.
+    pub fn solo() -> Self {
+        communicators(1).remove(0)
+    }
+}
+
 /// The connected transports of `ranks` ranks, in rank order, to wrap before making communicators of them.
 ///
 /// # Panics
 /// If `ranks` exceeds [`MAX_RANKS`].
 pub fn transports(ranks: usize) -> Vec<ThreadTransport> {
     assert!(ranks <= MAX_RANKS, "{ranks} ranks are over the limit of {MAX_RANKS}");
-    let cores = if ranks > 1 { patience::cores() } else { 1 };
+    let cores = if ranks > 1 { cores::usable_cores() } else { 1 };
     let mailboxes: Arc<[Mailbox]> = (0..ranks).map(|_| Mailbox::default()).collect();
     // Ranks that take turns on a core also take turns with the same few warm buffers.
     let pools: Vec<_> = (0..ranks.min(cores)).map(|_| Pool::new(ranks.div_ceil(cores))).collect();
@@ -84,7 +98,7 @@ pub fn transports(ranks: usize) -> Vec<ThreadTransport> {
         mailboxes: Arc::clone(&mailboxes),
         pool: Arc::clone(&pools[rank % pools.len()]),
         polled_activity: AtomicU64::new(0),
-        patience: Patience::new(rank, ranks, cores),
+        spinner: Spinner::new(rank, ranks, cores),
     };
     Lanes::on_heap(ranks).enumerate().map(transport).collect()
 }
@@ -97,7 +111,7 @@ pub struct ThreadTransport {
     mailboxes: Arc<[Mailbox]>,
     pool: Arc<Pool>,
     polled_activity: AtomicU64,
-    patience: Patience,
+    spinner: Spinner,
 }
 
 // Aligned so that no two ranks spin on one cache line.
@@ -197,7 +211,7 @@ impl Transport for ThreadTransport {
 
     fn wait(&self, seen_activity: u64, timeout: Option<Duration>) {
         let deadline = Deadline::after(timeout);
-        if self.patience.stay_awake(deadline, || self.activity() != seen_activity) || deadline.has_passed() {
+        if self.spinner.spin_until(deadline, || self.activity() != seen_activity) || deadline.has_passed() {
             return;
         }
         let mailbox = self.mailbox();

@@ -8,6 +8,7 @@ use super::handle::Handle;
 use super::request::{self, Request};
 use super::worker::Worker;
 use crate::buffer::{Element, Source};
+use crate::comm::Communicator;
 use crate::engine::Report;
 use crate::{Error, ErrorKind, Result};
 
@@ -85,23 +86,28 @@ impl File {
             completion.complete(call(&self.independent.handle, self.comm.size() > 1, &mut buffers), buffers)();
             return request;
         }
-        let (handle, comm, setup) = (self.collective.clone(), self.comm.clone(), self.setup().clone());
+        let handle = self.collective.clone();
+        let comm = self.comm.clone();
+        let setup = self.setup().clone();
         // The other ranks are in this call or on their way to it, and must not wait for a rank that cannot come.
-        let give_up = move |error: Error| {
+        let give_up = move |comm: &Communicator, error: Error| {
             let error = setup.own(error);
             comm.abort(error.clone());
             Err(error)
         };
-        match self.worker.take().map_or_else(Worker::start, Ok) {
-            Ok(worker) => {
-                request.ticket = Some(self.worker.insert(worker).push(Box::new(move || {
-                    let verdict = panic::catch_unwind(AssertUnwindSafe(|| call(&handle, false, &mut buffers)));
-                    let panicked = |_| give_up(Error::new(ErrorKind::PeerFailed, "panicked during a nonblocking call"));
-                    Box::new(completion.complete(verdict.unwrap_or_else(panicked), buffers))
-                })))
+        let worker = match self.worker.take().map_or_else(|| Worker::start(comm.clone()), Ok) {
+            Ok(worker) => self.worker.insert(worker),
+            Err(error) => {
+                completion.complete(give_up(&comm, Error::io("start the worker thread", &error)), buffers)();
+                return request;
             }
-            Err(error) => completion.complete(give_up(Error::io("start the worker thread", &error)), buffers)(),
-        }
+        };
+        request.ticket = Some(worker.push(Box::new(move || {
+            let _job = comm.background_job();
+            let verdict = panic::catch_unwind(AssertUnwindSafe(|| call(&handle, false, &mut buffers)));
+            let panicked = |_| give_up(&comm, Error::new(ErrorKind::PeerFailed, "panicked during a nonblocking call"));
+            Box::new(completion.complete(verdict.unwrap_or_else(panicked), buffers))
+        })));
         request
     }
 }

@@ -150,6 +150,7 @@ impl OpenOptions {
     ) -> Result<File> {
         let own = |error: Error| error.on_rank(comm.rank()).in_file(&*path);
         let opened = opened.map_err(own);
+        comm.set_name(path.display());
         let mut record = None;
         // Every rank plans for rank 0's view of the file system, so that all make the same plan.
         let (mut machine, is_recorded) = settle(&comm, "opened", opened.clone().map(drop), || {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use crate::comm::{Communicator, GiveWay};
 use crate::mutex::lock;
 
 /// While callers keep running their jobs themselves, the worker looks for new ones this often instead of being woken
@@ -17,7 +18,10 @@ pub(super) type Job = Box<dyn FnOnce() -> Box<dyn FnOnce()> + Send>;
 
 pub(super) struct Worker {
     queue: Arc<Queue>,
+    /// `None` only on the way out.
     thread: Option<JoinHandle<()>>,
+    /// The context that the jobs work in.
+    comm: Communicator,
 }
 
 /// A job's place in the queue.
@@ -91,11 +95,11 @@ impl Queue {
 }
 
 impl Worker {
-    pub(super) fn start() -> io::Result<Self> {
+    pub(super) fn start(comm: Communicator) -> io::Result<Self> {
         let queue = Arc::<Queue>::default();
         let served = queue.clone();
         let thread = thread::Builder::new().name("fcoll-worker".into()).spawn(move || served.serve())?;
-        Ok(Self { queue, thread: Some(thread) })
+        Ok(Self { queue, thread: Some(thread), comm })
     }
 
     /// `job` must not panic.
@@ -136,11 +140,22 @@ impl Ticket {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        lock(&self.queue.state).is_closing = true;
+        let mut state = lock(&self.queue.state);
+        state.is_closing = true;
+        let is_drained = state.is_drained();
+        drop(state);
         self.queue.has_work.notify_one();
-        if let Some(thread) = self.thread.take().filter(|thread| thread.thread().id() != thread::current().id()) {
-            // Jobs catch their own panics.
+        // First, because a request that waits for other ranks ends only when the context fails.
+        self.comm.abort_if_panicking();
+        // A request's waker runs on the worker, and may drop the file there.
+        let Some(thread) = self.thread.take().filter(|thread| thread.thread().id() != thread::current().id()) else {
+            return;
+        };
+        // Jobs catch their own panics, so the thread has no outcome to look at.
+        if is_drained {
             drop(thread.join());
+        } else {
+            self.comm.clone().see_out(thread, GiveWay::BeforeAllHaveBegun, drop);
         }
     }
 }

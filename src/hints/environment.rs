@@ -11,8 +11,9 @@ const PROFILE: &str = "HINTS";
 
 /// Variables with our prefix that are no hints: the recorder's, the launcher's, and those that module systems set for
 /// any installed package. Longer names that start with one of these and an underscore count too.
-const NOT_HINTS: [&str; 17] = [
+const NOT_HINTS: [&str; 18] = [
     "RECORD",
+    "DEADLOCK",
     "RANK",
     "SIZE",
     "RENDEZVOUS",

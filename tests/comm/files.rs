@@ -17,7 +17,7 @@ use crate::support::{assert_blames, is_rank, kill_this_process, launch, on_proce
 const PIECE_BYTES: usize = 4096;
 
 /// A path for all ranks, in a directory that rank 0 removes.
-fn shared_path(comm: &Communicator) -> Result<(PathBuf, Option<TempDir>)> {
+pub fn shared_path(comm: &Communicator) -> Result<(PathBuf, Option<TempDir>)> {
     let directory = (comm.rank() == 0).then(|| TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))).transpose()?;
     let path = comm.broadcast(0, directory.as_ref().map(|directory| directory.path().join("file")))?;
     Ok((path.unwrap(), directory))

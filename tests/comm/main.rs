@@ -1,7 +1,9 @@
 //! Communicators over every transport.
 
+mod deadlocks;
 mod files;
 mod grid;
+mod leaving;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod processes;

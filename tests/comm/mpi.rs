@@ -12,13 +12,18 @@ use fcoll::comm::mpi::{self, MpiTransport};
 use fcoll::{Communicator, Error, ErrorKind, Result};
 use serde_bytes::ByteBuf;
 
-use crate::files;
-use crate::support::{assert_blames, is_rank, kill_this_process, pass_long_message, this_test};
+use crate::support::{assert_blames, is_rank, kill_this_process, pass_long_message, this_test, within_a_minute};
+use crate::{deadlocks, files, leaving};
 
-fn mpiexec(ranks: usize) -> Output {
+fn this_test_under_mpi(ranks: usize) -> Command {
     let test = this_test();
     let mut command = Command::new(env::var("MPIEXEC").unwrap_or("mpiexec".into()));
-    command.args(["-n", &ranks.to_string()]).arg(test.get_program()).args(test.get_args()).output().unwrap()
+    command.args(["-n", &ranks.to_string()]).arg(test.get_program()).args(test.get_args());
+    command
+}
+
+fn mpiexec(ranks: usize) -> Output {
+    this_test_under_mpi(ranks).output().unwrap()
 }
 
 fn expect_success(ranks: usize) {
@@ -137,6 +142,19 @@ fn a_rank_that_returns_early_is_named() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn a_rank_tells_the_others_before_it_waits_for_its_own_work() {
+    on_mpi(3, |world| within_a_minute(|| leaving::every_way_of_leaving(&world)));
+}
+
+#[test]
+fn ranks_that_close_files_in_different_orders_are_reported_once() {
+    if is_rank() {
+        fcoll::run(0, deadlocks::close_in_different_orders).unwrap();
+    }
+    deadlocks::expect_report(this_test_under_mpi(3), &deadlocks::DIFFERENT_ORDERS);
 }
 
 #[test]

@@ -191,6 +191,38 @@ fn a_receiver_does_not_keep_all_its_senders_buffers_resident() {
     });
 }
 
+/// `limited` says which ranks have the limit: the rank that makes the shared memory may be any of them.
+#[cfg(target_os = "linux")]
+fn pass_messages_beyond_a_file_size_limit(limited: &[usize]) {
+    use rustix::process::{Resource, Rlimit, setrlimit};
+
+    if is_rank() && limited.contains(&number("FCOLL_RANK")) {
+        setrlimit(Resource::Fsize, Rlimit { current: Some(64 << 10), maximum: Some(64 << 10) }).unwrap();
+    }
+    on_processes(2, |comm| {
+        for len_bytes in [1 << 20, 129 << 20, 1 << 20] {
+            pass_long_message(&comm, len_bytes)?;
+        }
+        // The long message's memory has been given back.
+        let status = std::fs::read_to_string("/proc/self/status")?;
+        let line = status.lines().find_map(|line| line.strip_prefix("RssShmem:")).unwrap();
+        assert!(line.trim_end_matches("kB").trim().parse::<u64>().unwrap() < 24 << 10, "{line}");
+        Ok(())
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_limit_on_the_size_of_files_does_not_limit_messages() {
+    pass_messages_beyond_a_file_size_limit(&[0, 1]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_limit_on_the_size_of_files_may_differ_between_ranks() {
+    pass_messages_beyond_a_file_size_limit(&[0]);
+}
+
 #[cfg(not(feature = "mpi"))]
 #[test]
 fn an_mpi_launcher_without_the_feature_is_an_error() {

@@ -1,7 +1,10 @@
 //! Tests that need processes run their own executable again, selecting the same test.
 
+use std::io::{self, Write};
 use std::process::{Command, Stdio};
-use std::{env, thread};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{env, process, thread};
 
 use fcoll::comm::Launch;
 use fcoll::comm::processes::{Failure, Job};
@@ -31,6 +34,20 @@ pub fn on_processes(ranks: usize, body: impl Fn(Communicator) -> Result<()> + Sy
     } else if let Some(failure) = launch(ranks) {
         panic!("{failure}");
     }
+}
+
+/// Runs `body`, and ends the process if it hangs.
+pub fn within_a_minute<T>(body: impl FnOnce() -> T) -> T {
+    let (_running, finished) = mpsc::channel::<()>();
+    let test = thread::current().name().unwrap_or("a test").to_owned();
+    thread::spawn(move || {
+        if finished.recv_timeout(Duration::from_secs(60)) == Err(RecvTimeoutError::Timeout) {
+            // `eprintln!` would be captured, and lost.
+            let _ = io::stderr().write_all(format!("{test} hangs\n").as_bytes());
+            process::abort();
+        }
+    });
+    body()
 }
 
 pub fn kill_this_process() -> ! {

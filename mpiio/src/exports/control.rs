@@ -197,7 +197,9 @@ fn extent_in(file: &OpenFile, datatype: HostType) -> Result<i64> {
 /// `comm` is a live communicator or `MPI_COMM_NULL`.
 unsafe fn communicator(comm: MPI_Comm) -> Result<Communicator> {
     // SAFETY: the caller's promise.
-    unsafe { fcoll::comm::mpi::from_raw(comm) }.map_err(|error| Class::COMM.error(error))
+    let comm = unsafe { fcoll::comm::mpi::from_raw(comm) }.map_err(|error| Class::COMM.error(error))?;
+    comm.report_long_waits()?;
+    Ok(comm)
 }
 
 /// # Safety

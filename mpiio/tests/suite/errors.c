@@ -127,6 +127,18 @@ TEST(errors, handlers, 1) {
     OK(MPI_File_close(&file));
 }
 
+/* Rank 1 closes the file only once the report is in the log, where the script sends standard error. */
+TEST(stall, a_long_wait_is_reported, 2) {
+    MPI_File file = open_file();
+    for (char line[256] = ""; rank == 1 && !strstr(line, "no answer from rank 1"); usleep(10000)) {
+        FILE *log = fopen("../stall.log", "r");
+        CHECK(log);
+        while (fgets(line, sizeof line, log) && !strstr(line, "no answer")) continue;
+        fclose(log);
+    }
+    OK(MPI_File_close(&file));
+}
+
 /* Ends the job; the script looks for the message. */
 TEST(fatal, a_fatal_handler_says_why, 1) {
     OK(MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL));

@@ -10,9 +10,12 @@ use super::link::{FetchId, Link, Notice, Permit};
 use super::rsmpi::{ffi, topology};
 use super::setup::{self, Access};
 use crate::Result;
-use crate::comm::patience::{Deadline, Patience};
+use crate::comm::deadline::Deadline;
 use crate::comm::pool::Pool;
-use crate::comm::{Arrival, Body, Buffer, Fetch, Tag, Transport, check_rank, lock};
+use crate::comm::ranks::check_rank;
+use crate::comm::spin::Spinner;
+use crate::comm::{Arrival, Body, Buffer, Fetch, Tag, Transport};
+use crate::mutex::lock;
 
 /// MPI offers no wait that both sleeps and times out. So a rank polls: eagerly for this long, then between naps.
 const EAGER: Duration = Duration::from_millis(3);
@@ -30,7 +33,7 @@ pub struct MpiTransport {
     rank: usize,
     nodes: Vec<u32>,
     allows_worker_threads: bool,
-    patience: Patience,
+    spinner: Spinner,
 }
 
 struct Shared {
@@ -128,8 +131,8 @@ impl MpiTransport {
         let link = Mutex::new(Some(Link::new(&permit, handle, rank, Arc::clone(&pool))));
         let shared = Arc::new(Shared { access, link, activity: AtomicU64::new(0), dropping_thread: OnceLock::new() });
         let cores = crate::comm::machine_cores();
-        let patience = Patience::new(rank, nodes.iter().filter(|&&node| node == nodes[rank]).count(), cores);
-        Ok(Self { shared, hook: None, pool, rank, nodes, allows_worker_threads, patience })
+        let spinner = Spinner::new(rank, nodes.iter().filter(|&&node| node == nodes[rank]).count(), cores);
+        Ok(Self { shared, hook: None, pool, rank, nodes, allows_worker_threads, spinner })
     }
 }
 
@@ -196,7 +199,7 @@ impl Transport for MpiTransport {
             });
             attempt.ok().flatten()
         };
-        if self.patience.stay_awake(deadline, || attempt().is_none()) {
+        if self.spinner.spin_until(deadline, || attempt().is_none()) {
             return;
         }
         let start = Instant::now();

@@ -5,10 +5,10 @@ use std::io;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex};
 
-use super::residence::Residence;
+use super::foreign_pages::ForeignPages;
 use super::segment::{BLOCK_HEADER_BYTES, Block, PAGE_BYTES, Segment};
-use crate::comm::lock;
 use crate::comm::pool::{WarmBlocks, size_class_bytes};
+use crate::mutex::lock;
 
 const SMALLEST_BLOCK_BYTES: usize = 256;
 /// Powers of two up to two pages, which a page of data with its headers just needs.
@@ -28,7 +28,7 @@ struct Stock {
     warm: WarmBlocks<Block>,
     /// Blocks whose memory was given back, by length.
     deflated: BTreeMap<usize, Vec<Block>>,
-    residence: Residence,
+    foreign_pages: ForeignPages,
 }
 
 fn small_class(block_bytes: usize) -> usize {
@@ -41,7 +41,7 @@ impl Allocator {
             small: Default::default(),
             warm: WarmBlocks::new(1),
             deflated: BTreeMap::new(),
-            residence: Residence::default(),
+            foreign_pages: ForeignPages::default(),
         };
         Arc::new(Self { segment, rank, stock: Mutex::new(stock) })
     }
@@ -75,8 +75,8 @@ impl Allocator {
         }
         for block in large.into_iter().rev() {
             let block_bytes = block.block_bytes();
-            stock.warm.give(block, block_bytes, |cold| {
-                self.segment.deflate(&cold);
+            stock.warm.give(block, block_bytes, |mut cold| {
+                self.segment.deflate(&mut cold);
                 stock.deflated.entry(cold.block_bytes()).or_default().push(cold);
             });
         }
@@ -95,7 +95,7 @@ impl Allocator {
             _ => drop(self.segment.slots()[block.lender()].returned.push(block)),
         }
         if is_large_and_foreign {
-            stock.residence.note(range, |range| self.segment.unmap(range));
+            stock.foreign_pages.note_read(range, |range| self.segment.memory.unmap(range));
         }
     }
 }

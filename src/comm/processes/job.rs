@@ -10,8 +10,9 @@ use std::{fmt, thread};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::system::{self, Listener};
-use super::{LAUNCHER_VARIABLE, VARIABLES, check_size, name_ranks, rendezvous};
-use crate::comm::patience::Deadline;
+use super::{LAUNCHER_VARIABLE, VARIABLES, check_size, rendezvous};
+use crate::comm::deadline::Deadline;
+use crate::comm::ranks::name_ranks;
 use crate::{Error, ErrorKind, Result};
 
 /// After a rank fails, the others get this long to notice and report it, and as long again to obey SIGTERM.

@@ -3,9 +3,9 @@
 //! [`Job`], which is behind `fcoll run`, starts such processes. Processes started by anything else can [`join`].
 
 mod allocator;
+mod foreign_pages;
 mod job;
 mod rendezvous;
-mod residence;
 mod segment;
 mod system;
 mod transport;
@@ -16,8 +16,8 @@ use std::time::Duration;
 pub use job::{Failure, Job};
 pub use transport::ProcessTransport;
 
-use super::Communicator;
 use super::ending::Ending;
+use super::{Communicator, cores};
 use crate::{Error, Result};
 
 /// The most processes in a job.
@@ -34,7 +34,16 @@ const UNWATCHED_TIMEOUT: Duration = Duration::from_secs(600);
 ///
 /// Fails, naming the absent ranks, after ten minutes; [`ProcessTransport::join`] takes another limit.
 pub fn join(rank: usize, size: usize, name: &str) -> Result<Communicator> {
-    ProcessTransport::join(rank, size, name, Some(UNWATCHED_TIMEOUT)).map(Communicator::new)
+    ProcessTransport::join(rank, size, name, Some(UNWATCHED_TIMEOUT)).and_then(communicator_of)
+}
+
+fn communicator_of(transport: ProcessTransport) -> Result<Communicator> {
+    let comm = Communicator::new(transport);
+    if env::var_os(LAUNCHER_VARIABLE).is_some() {
+        cores::allow_moving_this_thread();
+        comm.report_deadlocks()?;
+    }
+    Ok(comm)
 }
 
 /// Joins as the rank that `FCOLL_RANK`, `FCOLL_SIZE` and `FCOLL_RENDEZVOUS` describe, and runs `body`. A panic in it is
@@ -44,8 +53,8 @@ pub fn run<T, E: From<Error>>(body: impl FnOnce(Communicator) -> Result<T, E>) -
     let (rank, size, name) = (number(rank)?, number(size)?, variable(name)?);
     let launcher = env::var(LAUNCHER_VARIABLE).ok();
     let timeout = launcher.is_none().then_some(UNWATCHED_TIMEOUT);
-    let ending = match ProcessTransport::join(rank, size, &name, timeout) {
-        Ok(transport) => Ending::of(body, Communicator::new(transport)),
+    let ending = match ProcessTransport::join(rank, size, &name, timeout).and_then(communicator_of) {
+        Ok(comm) => Ending::of(body, comm),
         Err(error) => Ending { is_bystander: error.rank() != Some(rank), panicked: false, result: Err(error.into()) },
     };
     if let Some(launcher) = launcher.filter(|_| ending.result.is_err() && ending.is_bystander) {
@@ -68,15 +77,4 @@ fn check_size(size: usize) -> Result<()> {
         return Err(Error::invalid(format!("cannot run {size} processes: give 1 to {MAX_PROCESSES}")));
     }
     Ok(())
-}
-
-/// "rank 3" or "ranks 0, 1, 2", shortened if there are many.
-fn name_ranks(ranks: &[usize]) -> String {
-    const NAMED: usize = 8;
-    let named = ranks.iter().take(NAMED).map(usize::to_string).collect::<Vec<_>>().join(", ");
-    match ranks.len() {
-        1 => format!("rank {named}"),
-        ..=NAMED => format!("ranks {named}"),
-        count => format!("ranks {named} and {} more", count - NAMED),
-    }
 }

@@ -12,12 +12,14 @@ use std::{fs, process, thread};
 use rustix::event::{PollFd, PollFlags, poll};
 use serde::{Deserialize, Serialize};
 
+use super::check_size;
 use super::segment::Segment;
-use super::system::{self, Listener};
-use super::{check_size, name_ranks};
+use super::system::{self, Listener, SharedMemory};
+use crate::comm::deadline::Deadline;
 use crate::comm::lanes::Lanes;
-use crate::comm::patience::Deadline;
-use crate::comm::{Value, check_rank, wire};
+use crate::comm::ranks::check_rank;
+use crate::comm::ranks::name_ranks;
+use crate::comm::{Value, wire};
 use crate::{Error, ErrorKind, Result};
 
 /// Leaves room for a prefix in a socket address.
@@ -105,13 +107,24 @@ fn ended_early(rank: usize) -> Error {
     Error::new(ErrorKind::PeerFailed, "its process ended or gave up before all ranks had joined").on_rank(rank)
 }
 
-fn claim(segment: io::Result<Arc<Segment>>, rank: usize) -> Result<Place> {
+fn claim(memory: io::Result<SharedMemory>, rank: usize, size: usize) -> Result<Place> {
+    let segment = memory.and_then(|memory| Segment::open(memory, size));
     let claimed = segment.and_then(|segment| segment.claim(rank).map(|lanes| (segment, lanes)));
     claimed.map_err(|error| Error::io("set up shared memory", &error).on_rank(rank))
 }
 
+fn send_memory(stream: &UnixStream, memory: &SharedMemory) -> io::Result<()> {
+    system::send_file(stream, &memory.file)?;
+    write_note(stream, &memory.segment_id())
+}
+
+fn receive_memory(stream: &UnixStream) -> io::Result<SharedMemory> {
+    let file = system::receive_file(stream)?;
+    SharedMemory::open(file, read_note(stream)?)
+}
+
 fn visit(stream: &UnixStream, host_rank: usize, rank: usize, size: usize, deadline: Deadline) -> Result<Place> {
-    let place = claim(system::receive_file(stream).and_then(|file| Segment::open(file, size)), rank);
+    let place = claim(receive_memory(stream), rank, size);
     let verdict = write_note(stream, &place.as_ref().map(drop))
         .and_then(|()| limit_reads(stream, deadline))
         .and_then(|()| read_note::<Result<()>>(stream));
@@ -123,7 +136,7 @@ fn visit(stream: &UnixStream, host_rank: usize, rank: usize, size: usize, deadli
 }
 
 fn host(listener: Listener, me: Introduction, deadline: Deadline) -> Result<Place> {
-    let place = claim(Segment::create(me.size), me.rank)?;
+    let place = claim(SharedMemory::create(), me.rank, me.size)?;
     let mut meeting = Meeting { host: me, guests: Vec::new() };
     let verdict = meeting.gather(&listener, &place.0, deadline);
     drop(listener);
@@ -180,7 +193,7 @@ impl Meeting {
         let welcome = self.check(&guest).map(|()| self.host.rank);
         let told = write_note(&stream, &welcome);
         welcome?;
-        let claimed = told.and_then(|()| system::send_file(&stream, &segment.file)).and_then(|()| read_note(&stream));
+        let claimed = told.and_then(|()| send_memory(&stream, &segment.memory)).and_then(|()| read_note(&stream));
         self.guests.push((guest, stream));
         claimed.map_err(|_| ended_early(rank))?
     }

@@ -1,30 +1,24 @@
 //! The memory that a job's processes share, and the blocks that carry messages through it.
 //!
 //! The segment starts with a [`Header`] and one [`Slot`] for each rank; the lanes and then the blocks follow.
-//! Nothing in it is a lock, so a
-//! process that dies at any moment blocks nobody.
+//! Nothing in it is a lock, so a process that dies at any moment blocks nobody.
 //!
 //! Every block is at all times either in one [`Stack`] or owned by one [`Block`] value in one process. A push releases
 //! and a take acquires, so whatever the last owner wrote is visible to the next. The other processes run this code as
 //! the same user, and are trusted to keep that rule just as other threads are.
 #![allow(unsafe_code)]
 
-use std::fs::File;
 use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::{io, iter, slice};
 
-use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
-
-use super::{MAX_PROCESSES, system};
+use super::MAX_PROCESSES;
+use super::system::{self, FIRST_EXTENT_BYTES, SharedMemory, extent_at};
 use crate::comm::Tag;
 use crate::comm::lanes::{Lanes, MAX_RANKS_WITH_LANES, Position};
 
-/// The segment is mapped on demand in extents, each as long as all before it, so address space follows use.
-const FIRST_EXTENT_BYTES: u64 = 128 << 20;
-const EXTENTS: usize = 20;
 /// Blocks start on this boundary, so that no two share a pair of cache lines.
 const BLOCK_ALIGNMENT_BYTES: u64 = 128;
 pub(super) const PAGE_BYTES: usize = 4096;
@@ -92,50 +86,29 @@ const fn control_bytes(ranks: usize) -> u64 {
     (size_of::<Header>() + ranks * size_of::<Slot>() + Lanes::memory_bytes(ranks)) as u64
 }
 
-/// The extent that holds `offset`: its index, start and end.
-fn extent_at(offset: u64) -> (usize, u64, u64) {
-    let index = (offset / FIRST_EXTENT_BYTES).checked_ilog2().map_or(0, |log| log + 1);
-    let end = FIRST_EXTENT_BYTES << index;
-    (index as usize, if index == 0 { 0 } else { end / 2 }, end)
+pub(super) struct Segment {
+    pub memory: SharedMemory,
+    pub ranks: usize,
+    /// The header, which the slots and the lanes follow.
+    control: NonNull<u8>,
 }
 
-pub(super) struct Segment {
-    pub file: File,
-    pub ranks: usize,
-    extents: [OnceLock<MmapRaw>; EXTENTS],
-}
+// SAFETY: `control` points into `memory`, and is only used to reach atomics and to make the lanes.
+unsafe impl Send for Segment {}
+// SAFETY: as above.
+unsafe impl Sync for Segment {}
 
 impl Segment {
-    pub fn create(ranks: usize) -> io::Result<Arc<Self>> {
-        Self::open(system::create_memory()?, ranks)
-    }
-
-    /// Maps a segment that [`create`](Self::create) made for the same number of ranks.
-    pub fn open(file: File, ranks: usize) -> io::Result<Arc<Self>> {
+    /// Takes memory that is new, or that another process uses as the segment of the same number of ranks.
+    pub fn open(memory: SharedMemory, ranks: usize) -> io::Result<Arc<Self>> {
         assert!(ranks <= MAX_PROCESSES);
-        system::reserve(&file, 0, control_bytes(ranks))?;
-        let segment = Self { file, ranks, extents: Default::default() };
-        segment.mapping_at(0)?;
-        Ok(Arc::new(segment))
-    }
-
-    /// The mapping that holds `offset`, and the position in it.
-    fn mapping_at(&self, offset: u64) -> io::Result<(&MmapRaw, usize)> {
-        let (index, start, end) = extent_at(offset);
-        let extent = self.extents.get(index).ok_or(io::ErrorKind::OutOfMemory)?;
-        let mapping = match extent.get() {
-            Some(mapping) => mapping,
-            None => {
-                let len_bytes = usize::try_from(end - start).map_err(|_| io::ErrorKind::OutOfMemory)?;
-                let mapping = MmapOptions::new().offset(start).len(len_bytes).map_raw(&self.file)?;
-                extent.get_or_init(|| mapping)
-            }
-        };
-        Ok((mapping, (offset - start) as usize))
+        memory.reserve(0..control_bytes(ranks))?;
+        let control = memory.address_of(0)?;
+        Ok(Arc::new(Self { memory, ranks, control }))
     }
 
     fn control(&self) -> *const u8 {
-        self.extents[0].get().expect("mapped on opening").as_ptr()
+        self.control.as_ptr()
     }
 
     pub fn header(&self) -> &Header {
@@ -154,11 +127,11 @@ impl Segment {
     /// If there is no such rank, or it was claimed before.
     pub fn claim(self: &Arc<Self>, rank: usize) -> io::Result<Lanes> {
         assert_eq!(self.slots()[rank].is_claimed.swap(1, Ordering::Relaxed), 0);
-        system::claim_rank(&self.file, rank)?;
+        system::claim_rank(&self.memory.file, rank)?;
         let memory = self.control().wrapping_add(size_of::<Header>() + size_of_val(self.slots()));
         let memory = NonNull::new(memory.cast_mut()).expect("mappings are not null");
         // SAFETY: `control_bytes` sets this memory aside; it follows the slots, so is aligned; a new file is zeros.
-        Ok(unsafe { Lanes::new(memory, self.clone(), rank, self.ranks) })
+        Ok(unsafe { Lanes::in_memory(memory, self.clone(), rank, self.ranks) })
     }
 
     /// Cuts a new block of `block_bytes` off the end.
@@ -169,17 +142,18 @@ impl Segment {
         let mut offset = 0;
         let advance = |allocated_bytes: u64| {
             offset = (base + allocated_bytes).next_multiple_of(alignment_bytes);
-            while extent_at(offset).0 < EXTENTS {
-                match extent_at(offset) {
-                    (.., end) if len_bytes > end - offset => offset = end,
-                    _ => return Some(offset + len_bytes - base),
+            while offset < self.memory.len_bytes {
+                let (_, extent) = extent_at(offset);
+                if len_bytes <= extent.end - offset {
+                    return Some(offset + len_bytes - base);
                 }
+                offset = extent.end;
             }
             None
         };
         let allocated = self.header().allocated_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance);
         allocated.map_err(|_| io::ErrorKind::OutOfMemory)?;
-        self.back(offset, block_bytes)?;
+        self.back(offset..offset + len_bytes)?;
         let block = self.block_at(offset)?;
         let header =
             BlockHeader { envelope: Envelope::default(), next: EMPTY, block_bytes: len_bytes, lender: lender as u64 };
@@ -189,41 +163,28 @@ impl Segment {
     }
 
     /// Puts memory behind a range.
-    fn back(&self, offset: u64, len_bytes: usize) -> io::Result<()> {
-        system::reserve(&self.file, offset, len_bytes as u64)?;
-        #[cfg(target_os = "linux")]
-        if len_bytes > PAGE_BYTES {
-            let (mapping, position) = self.mapping_at(offset)?;
-            // One call in place of a fault for each page. Old kernels refuse it, and fault.
-            let _ = mapping.advise_range(memmap2::Advice::PopulateWrite, position, len_bytes);
+    fn back(&self, range: Range<u64>) -> io::Result<()> {
+        self.memory.reserve(range.clone())?;
+        if range.end - range.start > PAGE_BYTES as u64 {
+            self.memory.populate(range);
         }
         Ok(())
     }
 
     /// Gives back the memory of a block of several pages, except for the page with its header.
-    pub fn deflate(&self, block: &Block) {
-        system::release(&self.file, block.offset + PAGE_BYTES as u64, (block.block_bytes() - PAGE_BYTES) as u64);
-    }
-
-    /// Takes a range inside one extent out of this process's page tables. The next access maps it again.
-    pub fn unmap(&self, range: Range<u64>) {
-        if let Ok((mapping, position)) = self.mapping_at(range.start) {
-            let len_bytes = ((range.end - range.start) as usize).min(mapping.len() - position);
-            // SAFETY: the range is inside the mapping, which is shared, so no byte changes for anybody.
-            let _ = unsafe { mapping.unchecked_advise_range(UncheckedAdvice::DontNeed, position, len_bytes) };
-        }
+    pub fn deflate(&self, block: &mut Block) {
+        // SAFETY: the block is borrowed exclusively, and its payload may hold any bytes.
+        unsafe { self.memory.release(block.offset + PAGE_BYTES as u64..block.range().end) };
     }
 
     /// Undoes [`deflate`](Self::deflate).
     pub fn inflate(&self, block: &Block) -> io::Result<()> {
-        self.back(block.offset, block.block_bytes())
+        self.back(block.range())
     }
 
     /// Only for an offset that the caller has just come to own.
     fn block_at(&self, offset: u64) -> io::Result<Block> {
-        let (mapping, position) = self.mapping_at(offset)?;
-        let header = NonNull::new(mapping.as_mut_ptr().wrapping_add(position).cast()).expect("mappings are not null");
-        Ok(Block { header, offset })
+        Ok(Block { header: self.memory.address_of(offset)?.cast(), offset })
     }
 
     /// Empties `stack`, and yields its blocks from the newest to the oldest.

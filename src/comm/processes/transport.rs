@@ -8,10 +8,14 @@ use std::time::Duration;
 use super::allocator::{Allocator, Loan};
 use super::segment::{Block, Envelope, Mailbox, Segment};
 use super::{rendezvous, system};
+use crate::comm::cores;
+use crate::comm::deadline::Deadline;
 use crate::comm::lanes::{AFTER_ALL, Lanes};
-use crate::comm::patience::{self, Deadline, Patience};
 use crate::comm::pool::check_length;
-use crate::comm::{Arrival, Body, Buffer, Tag, Transport, check_rank, lock};
+use crate::comm::ranks::check_rank;
+use crate::comm::spin::Spinner;
+use crate::comm::{Arrival, Body, Buffer, Tag, Transport};
+use crate::mutex::lock;
 use crate::{Error, Result};
 
 /// How often a rank makes sure that somebody is looking for dead ranks.
@@ -25,19 +29,20 @@ pub struct ProcessTransport {
     segment: Arc<Segment>,
     lanes: Lanes,
     allocator: Arc<Allocator>,
-    patience: Patience,
-    vigil: Mutex<Vigil>,
+    spinner: Spinner,
+    death_watch: Mutex<DeathWatch>,
 }
 
 /// This rank's part in noticing dead ranks.
-struct Vigil {
+struct DeathWatch {
     due: Deadline,
     searches_seen: u32,
     polls: u32,
     reported_dead: BTreeSet<usize>,
 }
 
-fn ring(mailbox: &Mailbox) {
+/// Wakes the mailbox's rank.
+fn wake(mailbox: &Mailbox) {
     // Sequentially consistent, as in `wait`: either this sees the sleeper, or the sleeper sees the new value.
     mailbox.activity.fetch_add(1, SeqCst);
     if mailbox.sleepers.load(SeqCst) > 0 {
@@ -56,8 +61,8 @@ impl ProcessTransport {
             allocator: Allocator::new(Arc::clone(&segment), rank),
             segment,
             lanes,
-            patience: Patience::new(rank, size, patience::cores()),
-            vigil: Mutex::new(Vigil {
+            spinner: Spinner::new(rank, size, cores::usable_cores()),
+            death_watch: Mutex::new(DeathWatch {
                 due: Deadline::after(Some(SEARCH_INTERVAL)),
                 searches_seen: 0,
                 polls: 0,
@@ -80,7 +85,7 @@ impl ProcessTransport {
     fn deliver(&self, to: usize, mut block: Block, envelope: Envelope) -> Result<(), Block> {
         block.set_envelope(envelope);
         self.mailbox(to).messages.push(block)?;
-        ring(self.mailbox(to));
+        wake(self.mailbox(to));
         Ok(())
     }
 
@@ -93,18 +98,18 @@ impl ProcessTransport {
     }
 
     /// Looks for dead ranks if it is time to, unless another rank has looked since this one last thought of it.
-    fn keep_vigil(&self, vigil: &mut Vigil) {
-        if !vigil.due.has_passed() {
+    fn look_for_deaths(&self, death_watch: &mut DeathWatch) {
+        if !death_watch.due.has_passed() {
             return;
         }
-        let (header, seen) = (self.segment.header(), vigil.searches_seen);
+        let (header, seen) = (self.segment.header(), death_watch.searches_seen);
         let turn = header.searches.compare_exchange(seen, seen.wrapping_add(1), Relaxed, Relaxed);
-        vigil.searches_seen = turn.map_or_else(|newer| newer, |_| seen.wrapping_add(1));
-        vigil.due = Deadline::after(Some(SEARCH_INTERVAL));
+        death_watch.searches_seen = turn.map_or_else(|newer| newer, |_| seen.wrapping_add(1));
+        death_watch.due = Deadline::after(Some(SEARCH_INTERVAL));
         // A rank closes its mailbox before it gives up its claim, so the tests go in this order.
         let is_dead = |&rank: &usize| {
             rank != self.rank
-                && system::is_unclaimed(&self.segment.file, rank)
+                && system::is_unclaimed(&self.segment.memory.file, rank)
                 && !self.mailbox(rank).messages.is_closed()
         };
         if turn.is_err() {
@@ -115,7 +120,7 @@ impl ProcessTransport {
         }
         let dead_ranks = self.dead_ranks().count() as u32;
         if header.dead_ranks.fetch_max(dead_ranks, SeqCst) < dead_ranks {
-            self.segment.slots().iter().for_each(|slot| ring(&slot.mailbox));
+            self.segment.slots().iter().for_each(|slot| wake(&slot.mailbox));
         }
     }
 
@@ -123,8 +128,8 @@ impl ProcessTransport {
         (0..self.size()).filter(|&rank| self.segment.slots()[rank].is_dead.load(SeqCst) != 0)
     }
 
-    fn has_unreported_deaths(&self, vigil: &Vigil) -> bool {
-        self.segment.header().dead_ranks.load(SeqCst) as usize > vigil.reported_dead.len()
+    fn has_unreported_deaths(&self, death_watch: &DeathWatch) -> bool {
+        self.segment.header().dead_ranks.load(SeqCst) as usize > death_watch.reported_dead.len()
     }
 }
 
@@ -152,7 +157,7 @@ impl Transport for ProcessTransport {
             if mailbox.messages.is_closed() {
                 self.bounce(self.rank, self.allocate(0)?, to);
             } else if mailbox.sleepers.load(SeqCst) > 0 {
-                ring(mailbox);
+                wake(mailbox);
             }
             return Ok(());
         };
@@ -173,10 +178,10 @@ impl Transport for ProcessTransport {
     }
 
     fn poll(&self, arrivals: &mut Vec<Arrival>) -> Result<()> {
-        let mut vigil = lock(&self.vigil);
+        let mut death_watch = lock(&self.death_watch);
         // Read first, so that all a dead rank's messages come before the news of it.
-        let newly_dead: Vec<_> = match self.has_unreported_deaths(&vigil) {
-            true => self.dead_ranks().filter(|&rank| vigil.reported_dead.insert(rank)).collect(),
+        let newly_dead: Vec<_> = match self.has_unreported_deaths(&death_watch) {
+            true => self.dead_ranks().filter(|&rank| death_watch.reported_dead.insert(rank)).collect(),
             false => Vec::new(),
         };
         self.lanes.poll(arrivals, |pass_on| {
@@ -193,9 +198,9 @@ impl Transport for ProcessTransport {
             newly_dead.into_iter().for_each(|rank| pass_on(Arrival::Died(rank), AFTER_ALL));
             Ok::<_, Error>(())
         })?;
-        vigil.polls = vigil.polls.wrapping_add(1);
-        if vigil.polls.is_multiple_of(POLLS_PER_CLOCK_READING) {
-            self.keep_vigil(&mut vigil);
+        death_watch.polls = death_watch.polls.wrapping_add(1);
+        if death_watch.polls.is_multiple_of(POLLS_PER_CLOCK_READING) {
+            self.look_for_deaths(&mut death_watch);
         }
         Ok(())
     }
@@ -207,20 +212,20 @@ impl Transport for ProcessTransport {
     fn wait(&self, seen_activity: u64, timeout: Option<Duration>) {
         let (deadline, mailbox) = (Deadline::after(timeout), self.mailbox(self.rank));
         let is_ready = || self.activity() != seen_activity;
-        if self.patience.stay_awake(deadline, is_ready) {
+        if self.spinner.spin_until(deadline, is_ready) {
             return;
         }
         while !is_ready() && !deadline.has_passed() {
             mailbox.sleepers.fetch_add(1, SeqCst);
-            let rings = mailbox.activity.load(SeqCst);
-            if u64::from(rings) + self.lanes.settled_activity() == seen_activity {
-                system::sleep_while(&mailbox.activity, rings, deadline.remaining().min(SEARCH_INTERVAL));
+            let wakes = mailbox.activity.load(SeqCst);
+            if u64::from(wakes) + self.lanes.settled_activity() == seen_activity {
+                system::sleep_while(&mailbox.activity, wakes, deadline.remaining().min(SEARCH_INTERVAL));
             }
             mailbox.sleepers.fetch_sub(1, SeqCst);
-            let mut vigil = lock(&self.vigil);
-            self.keep_vigil(&mut vigil);
-            // The rank that found them may itself have died before it rang.
-            if self.has_unreported_deaths(&vigil) {
+            let mut death_watch = lock(&self.death_watch);
+            self.look_for_deaths(&mut death_watch);
+            // The rank that found them may itself have died before it woke the others.
+            if self.has_unreported_deaths(&death_watch) {
                 return;
             }
         }

@@ -2,6 +2,7 @@
 
 use std::fs::{File, Permissions};
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -19,6 +20,8 @@ use rustix::thread::futex;
 
 pub const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
 pub const RECEIVE_FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+/// The length of the sparse file that holds the shared memory.
+pub const MEMORY_BYTES: u64 = 1 << 46;
 
 pub fn create_memory() -> io::Result<File> {
     let file = File::from(memfd_create("fcoll", MemfdFlags::CLOEXEC)?);
@@ -26,14 +29,8 @@ pub fn create_memory() -> io::Result<File> {
     Ok(file)
 }
 
-/// Backs a range with memory now, so that a shortage is an error here and not a signal later.
-pub fn reserve(file: &File, offset: u64, len_bytes: u64) -> io::Result<()> {
-    Ok(retry_on_intr(|| fallocate(file, FallocateFlags::empty(), offset, len_bytes))?)
-}
-
-/// Gives a range's memory back. If that fails, it merely stays in use.
-pub fn release(file: &File, offset: u64, len_bytes: u64) {
-    let _ = fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, len_bytes);
+pub fn reserve(file: &File, range: Range<u64>) -> io::Result<()> {
+    Ok(retry_on_intr(|| fallocate(file, FallocateFlags::empty(), range.start, range.end - range.start))?)
 }
 
 /// May return early.

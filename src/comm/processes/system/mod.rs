@@ -4,6 +4,9 @@
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "unix.rs")]
 mod platform;
+mod shared_memory;
+#[cfg(target_os = "linux")]
+mod system_v;
 
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
@@ -11,9 +14,10 @@ use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 
-pub(super) use platform::{Listener, connect, create_memory, die_with_parent, release, reserve, sleep_while, wake_all};
+pub(super) use platform::{Listener, connect, die_with_parent, sleep_while, wake_all};
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
+pub(super) use shared_memory::{FIRST_EXTENT_BYTES, SharedMemory, extent_at};
 
 /// Applies a record-lock command to the byte that stands for `rank`, and returns the kind of lock reported.
 ///

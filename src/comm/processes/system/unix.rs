@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -15,6 +16,8 @@ use rustix::net::{RecvFlags, SendFlags};
 
 pub const SEND_FLAGS: SendFlags = SendFlags::empty();
 pub const RECEIVE_FLAGS: RecvFlags = RecvFlags::empty();
+/// The length of the sparse file that holds the shared memory.
+pub const MEMORY_BYTES: u64 = 1 << 40;
 const NAP: Duration = Duration::from_micros(200);
 
 fn private_directory() -> io::Result<PathBuf> {
@@ -32,16 +35,12 @@ pub fn create_memory() -> io::Result<File> {
     let path = private_directory()?.join(format!("memory-{:x}", RandomState::new().hash_one(())));
     let file = File::create_new(&path)?;
     fs::remove_file(path)?;
-    // Sparse, and sized once: ranks that each extended it could shrink it for one another.
-    file.set_len(1 << 40)?;
     Ok(file)
 }
 
-pub fn reserve(file: &File, offset: u64, len_bytes: u64) -> io::Result<()> {
-    if offset + len_bytes > file.metadata()?.len() { Err(io::ErrorKind::OutOfMemory.into()) } else { Ok(()) }
+pub fn reserve(_file: &File, _range: Range<u64>) -> io::Result<()> {
+    Ok(())
 }
-
-pub fn release(_file: &File, _offset: u64, _len_bytes: u64) {}
 
 pub fn sleep_while(word: &AtomicU32, value: u32, timeout: Duration) {
     if word.load(Ordering::SeqCst) == value {

@@ -14,16 +14,18 @@ const KEPT_GRANULES: usize = 256;
 /// After unmapping this many times the limit, the kept granules may be ones that nobody uses any more.
 const RENEWAL_FACTOR: usize = 16;
 
-/// Keeps the first granules seen, and not the latest: buffers are used in rotation, so the latest are needed last.
+/// The granules of other ranks' buffers that may stay mapped in this process.
+///
+/// These are the first that were seen. Senders use their buffers in rotation, so the latest are needed again last.
 #[derive(Default)]
-pub(super) struct Residence {
+pub(super) struct ForeignPages {
     kept: BTreeSet<u64>,
     unmapped_granules: usize,
 }
 
-impl Residence {
+impl ForeignPages {
     /// Notes that a range of the segment was read, and passes to `unmap` the ranges that should not stay mapped.
-    pub fn note(&mut self, range: Range<u64>, mut unmap: impl FnMut(Range<u64>)) {
+    pub fn note_read(&mut self, range: Range<u64>, mut unmap: impl FnMut(Range<u64>)) {
         let mut granules = range.start / GRANULE_BYTES..range.end.div_ceil(GRANULE_BYTES);
         let end = granules.end;
         let mut keep =

@@ -3,6 +3,8 @@
 //! A leaving rank tells the ranks that are close to it (see [`Group::is_close_to`]). Any other rank that finds itself
 //! waiting for it sends one `WATCH`, and is told too. So leaving costs a message per edge in use, not per pair.
 
+mod long_waits;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -10,11 +12,16 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::context::{Context, Failure};
+use super::deadline::Deadline;
 use super::group::Group;
 use super::inbox::Lookup;
-use super::label::{ABORT, COLLECTIVE, Channel, ContextId, LEFT, Label, WATCH};
-use super::patience::Deadline;
-use super::{Arrival, Buffer, MAX_RANKS, Message, Transport, lock};
+use super::label::{
+    ABORT, ANSWER, AWAITED, COLLECTIVE, Channel, ContextId, LEFT, Label, NO_LONGER_AWAITED, ROLL_CALL, WATCH,
+};
+use super::roll_call::RollCalls;
+use super::waits::Waits;
+use super::{Arrival, Buffer, MAX_RANKS, Message, Transport};
+use crate::mutex::lock;
 use crate::{Error, ErrorKind, Result};
 
 /// A distant rank may have left because of an abort that is still on its way here, and that names the real cause.
@@ -45,6 +52,9 @@ struct State {
     ids_issued: u64,
     /// Empty between calls; kept for its capacity.
     arrivals: Vec<Arrival>,
+    waits: Waits,
+    roll_calls: RollCalls,
+    prints_reports: bool,
 }
 
 impl State {
@@ -81,8 +91,10 @@ impl Endpoint {
     }
 
     pub fn open(&self, id: ContextId, group: Group) {
-        let mut context = Context::new(group);
         let mut state = lock(&self.state);
+        let name =
+            if id == 0 { "the main communicator".into() } else { format!("a communicator of {} ranks", group.size) };
+        let mut context = Context::new(group, name, state.waits.is_in_job());
         state.dead.iter().for_each(|&address| context.note_death(address));
         state.contexts.insert(id, context);
         self.sort_early(&mut state);
@@ -180,6 +192,7 @@ impl Endpoint {
         }
         let lookup = context.inbox.take(channel, from)?;
         if let Lookup::Found(message) = lookup {
+            state.waits.end();
             return Ok(Some(message));
         }
         if !context.spares_this_collective() {
@@ -226,6 +239,13 @@ impl Endpoint {
             Arrival::Message { from, tag, body } => {
                 let Label { context: id, channel, source } = tag.into();
                 match (state.contexts.get_mut(&id), channel) {
+                    (_, ROLL_CALL) => {
+                        let own = state.waits.answer(state.roll_calls.suspicious_wait);
+                        state.roll_calls.answer(&*self.transport, from, &body, own);
+                    }
+                    (_, ANSWER) => state.roll_calls.note_answer(from, &body),
+                    (Some(context), AWAITED) => drop(context.awaited_by.insert(from)),
+                    (Some(context), NO_LONGER_AWAITED) => drop(context.awaited_by.remove(&from)),
                     (Some(context), WATCH) => context.watchers.push(from),
                     (Some(context), LEFT) => drop(context.left.insert(from)),
                     (Some(context), ABORT) => context.fail(Failure::decode(&body), true),
