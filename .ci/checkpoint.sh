@@ -2,7 +2,7 @@
 # Checkpoints from outside: kill -9, the heat example across rank counts and transports, and Python's safetensors.
 set -euo pipefail
 source .ci/lib.sh
-need_python safetensors numpy crc32c
+need_python safetensors numpy crc32c ml_dtypes
 
 make_scratch
 
@@ -36,3 +36,10 @@ for run in threads processes torn; do
 done
 
 python .ci/read_checkpoints.py fixtures/checkpoint-v1.safetensors "$scratch/unbroken/$last"
+
+# What Python writes restores, but a checkpoint that it saved again has lost its checksums.
+python .ci/foreign_checkpoints.py fixtures/checkpoint-v1.safetensors "$scratch"
+FOREIGN_CHECKPOINTS=$scratch cargo test -q --test checkpoint foreign:: -- --ignored
+exits_with() { "${@:2}" && return 1 || [[ $? == "$1" ]]; }
+says "has no checksums" exits_with 2 "$fcoll" verify "$scratch/model.safetensors"
+says "DAMAGED" exits_with 1 "$fcoll" verify "$scratch/resaved.safetensors"

@@ -11,3 +11,10 @@ for feature in mpi hdf5 ndarray tokio-uring; do
 done
 cargo clippy --workspace --all-features --all-targets -- --deny warnings
 RUSTDOCFLAGS="--deny warnings" cargo doc --no-deps --all-features
+
+# The default build needs Rust alone, on every system. Crates compile C and assembler through these.
+packages=$(cargo tree --locked --package fcoll --package fcoll-cli --edges build,normal --target all --prefix none)
+if grep -E '^(cc|cmake|nasm-rs|bindgen) ' <<<"$packages"; then
+    echo "the default build compiles C or assembler; see cargo tree --invert cc" >&2
+    exit 1
+fi

@@ -2,9 +2,6 @@
 # The compiler's and Clippy's checks for macOS on Apple silicon. Nothing is linked or run. Needs micromamba.
 set -euo pipefail
 source .ci/lib.sh
-# A dependency has a few lines of assembler.
-need_debian clang llvm
-export CC_aarch64_apple_darwin=clang AR_aarch64_apple_darwin=llvm-ar
 
 # A standard library fits only the compiler that built it, so both come from conda-forge.
 toolchain=$PWD/target/macos-toolchain

@@ -5,6 +5,7 @@
 //! | start ranks as threads, processes or under MPI | [`run`], [`threads`], [`Communicator`] |
 //! | write and read a file together | [`File`], [`WriteBatch`] |
 //! | say where data lies in the file and in memory | [`Datatype`], [`Grid`], [`IndexMap`], [`Source`] |
+//! | say which elements of an array a rank holds | [`array`](mod@array) |
 //! | save and restore a simulation | [`checkpoint`] |
 //! | write npy or HDF5 | [`formats`] |
 //! | tune, or plug in a planner or a back end | [`Hints`], [`strategies`], [`storage`] |
@@ -21,7 +22,7 @@ mod datatype;
 pub use datatype::{Datatype, Distribution, Order, Pair, Pieces, Primitive};
 
 mod buffer;
-pub use buffer::{Conversion, Element, Field, Hyperslab, IndexMap, Sink, Source};
+pub use buffer::{ByteOrder, Conversion, Element, ElementType, Field, Hyperslab, IndexMap, Sink, Source};
 
 pub mod storage;
 
@@ -41,6 +42,8 @@ pub use engine::{Report, Statistics, Visitor, WindowView};
 mod file;
 pub use file::{Batch, File, Independent, OpenOptions, Ordered, ReadBatch, Request, SharedPointer, View, WriteBatch};
 
+pub mod array;
+
 pub mod formats;
 
 pub mod checkpoint;
@@ -53,6 +56,7 @@ mod manual {
     }
     pages! {
         readme: "../README.md",
+        arrays: "../docs/arrays.md",
         buffers: "../docs/buffers.md",
         checkpoints: "../docs/checkpoints.md",
         datatypes: "../docs/datatypes.md",

@@ -4,21 +4,38 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use half::{bf16, f16};
+use num_complex::Complex;
+
+use super::element_type::ElementType;
 use crate::datatype::{Datatype, Primitive};
 
-/// A type that can be written from and read into a slice: a number, an array of elements, or a struct declared with
-/// [`record!`](crate::record).
+/// A type that can be written from and read into a slice: a number (also a half-precision or a complex one), a `bool`,
+/// an array of elements, or a struct declared with [`record!`](crate::record).
 ///
 /// # Safety
 /// [`datatype`](Self::datatype) must have lower bound 0 and extent `size_of::<Self>()`. Every byte that it names must
-/// lie inside the value, be initialised in every value, and be allowed to hold any bits. [`DENSE`](Self::DENSE) may be
-/// true only if it names all the bytes, in ascending order.
+/// lie inside the value, be initialised in every value, and be allowed to hold any bits, or 0 and 1 if it is a
+/// [`Primitive::Bool`]. [`DENSE`](Self::DENSE) may be true only if it names all the bytes, in ascending order, and no
+/// boolean. [`element_type`](Self::element_type) must list the same numbers in the same order.
 pub unsafe trait Element: Copy + Send + Sync + 'static {
-    /// Whether the type has no padding, so that a slice of it can be copied as it is.
+    /// Whether the type has no padding and no booleans, so that a slice of it can be copied as it is.
     const DENSE: bool = false;
 
     /// Where the numbers of one value lie.
     fn datatype() -> Datatype;
+
+    /// What those numbers are and, in a record, what they are called.
+    fn element_type() -> ElementType {
+        ElementType::of_datatype(&Self::datatype())
+    }
+}
+
+impl ElementType {
+    /// The type of a `T`.
+    pub fn of<T: Element>() -> Self {
+        T::element_type()
+    }
 }
 
 impl Datatype {
@@ -42,9 +59,36 @@ macro_rules! numbers {
 }
 
 numbers!(u8 => U8, u16 => U16, u32 => U32, u64 => U64, u128 => U128, f32 => F32, f64 => F64);
+numbers!(f16 => F16, bf16 => BF16);
 numbers!(i8 => I8, i16 => I16, i32 => I32, i64 => I64, i128 => I128);
 #[cfg(target_pointer_width = "64")]
 numbers!(usize => U64, isize => I64);
+
+// SAFETY: a `bool` is one byte that is 0 or 1, and is not declared dense.
+unsafe impl Element for bool {
+    fn datatype() -> Datatype {
+        Datatype::primitive(Primitive::Bool)
+    }
+}
+
+macro_rules! complex_numbers {
+    ($($part:ty => $primitive:ident),*) => {$(
+        // SAFETY: `Complex` is `repr(C)`, with the real part and then the imaginary part.
+        unsafe impl Element for Complex<$part> {
+            const DENSE: bool = true;
+
+            fn datatype() -> Datatype {
+                <[$part; 2]>::datatype()
+            }
+
+            fn element_type() -> ElementType {
+                ElementType::Complex(Primitive::$primitive)
+            }
+        }
+    )*};
+}
+
+complex_numbers!(f32 => F32, f64 => F64);
 
 // SAFETY: an array is its elements side by side, `size_of::<T>()` apart.
 unsafe impl<T: Element, const N: usize> Element for [T; N] {
@@ -52,6 +96,10 @@ unsafe impl<T: Element, const N: usize> Element for [T; N] {
 
     fn datatype() -> Datatype {
         T::datatype().contiguous(N as u64).expect("a Rust array fits the limits of a datatype")
+    }
+
+    fn element_type() -> ElementType {
+        T::element_type().array_of(N as u64)
     }
 }
 
@@ -92,6 +140,12 @@ impl<S, F: Element> Field<S, F> {
     #[doc(hidden)]
     pub fn member(self) -> (u64, i64, Datatype) {
         (1, self.offset_bytes as i64, F::datatype())
+    }
+
+    /// The field as one of an [`ElementType::Record`]. `name` is as the source spells it.
+    #[doc(hidden)]
+    pub fn named(self, name: &str) -> (String, ElementType) {
+        (name.trim_start_matches("r#").into(), F::element_type())
     }
 
     pub(super) fn offset_bytes(self) -> usize {
@@ -176,8 +230,8 @@ macro_rules! field {
 ///
 /// ```compile_fail,E0277
 /// #[derive(Clone, Copy)]
-/// struct Sample { time: f64, valid: bool }
-/// fcoll::record!(Sample { time, valid });
+/// struct Sample { time: f64, grade: char }
+/// fcoll::record!(Sample { time, grade });
 /// ```
 #[macro_export]
 macro_rules! record {
@@ -195,6 +249,13 @@ macro_rules! record {
                 #[allow(clippy::init_numbered_fields)]
                 let _ = |record: Self| Self { $first: record.$first, $($other: record.$other),* };
                 $crate::field!($record, $first).record(&[$($crate::field!($record, $other).member()),*])
+            }
+
+            fn element_type() -> $crate::ElementType {
+                $crate::ElementType::Record(::core::convert::From::from([
+                    $crate::field!($record, $first).named(::core::stringify!($first)),
+                    $($crate::field!($record, $other).named(::core::stringify!($other))),*
+                ]))
             }
         }
     };

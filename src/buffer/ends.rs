@@ -6,9 +6,10 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use super::memory::Memory;
+use super::memory::{Memory, Typing};
+use super::misfits::Misfits;
 use super::split::SplitNumbers;
-use super::{Conversion, Element, Field, Hyperslab, IndexMap};
+use super::{Conversion, Element, ElementType, Field, Hyperslab, IndexMap};
 use crate::datatype::Datatype;
 use crate::error::{Error, Result};
 
@@ -18,7 +19,7 @@ use crate::error::{Error, Result};
 /// strides. Making one never fails: a mistake is kept, and fails the call on every rank.
 pub struct Source<'a> {
     pub(super) memory: Result<Memory>,
-    borrow: PhantomData<&'a [u8]>,
+    pub(super) borrow: PhantomData<&'a [u8]>,
 }
 
 /// The destination of a read; the counterpart of [`Source`]. Bytes that it does not name, or that the file is too
@@ -26,9 +27,9 @@ pub struct Source<'a> {
 pub struct Sink<'a> {
     pub(super) memory: Result<Memory>,
     pub(super) split: SplitNumbers,
-    /// A map with duplicate indices, and the datatype of a slot. The memory is then the slice of all its slots.
-    pub(super) duplicates: Option<(IndexMap, Datatype)>,
-    borrow: PhantomData<&'a mut [u8]>,
+    /// Where to note a number of the file that does not fit, if there can be one.
+    pub(super) misfits: Option<Misfits>,
+    pub(super) borrow: PhantomData<&'a mut [u8]>,
 }
 
 impl Source<'_> {
@@ -44,21 +45,18 @@ impl Source<'_> {
     #[must_use]
     pub fn converted(mut self, conversion: Conversion) -> Self {
         self.memory = self.memory.and_then(|memory| memory.converted(conversion));
-        self.check_integers_fit().map_or_else(Self::failed, |()| self)
-    }
-
-    /// A write leaves duplicates out.
-    fn with_duplicates(self, _: &IndexMap, _: fn() -> Datatype) -> Self {
-        self
+        self.check_numbers_fit().map_or_else(Self::failed, |()| self)
     }
 }
 
 impl Sink<'_> {
     /// # Safety
-    /// The bytes that `memory` names must be writable with any value, and used by nobody else while the sink lives.
+    /// The bytes that `memory` names must be writable with any value, except those of the booleans of typed
+    /// elements, and used by nobody else while the sink lives.
     #[inline]
     pub(super) unsafe fn new(memory: Result<Memory>) -> Self {
-        Self { memory, split: SplitNumbers::default(), duplicates: None, borrow: PhantomData }
+        let memory = memory.and_then(Memory::guarding_booleans);
+        Self { memory, split: SplitNumbers::default(), misfits: None, borrow: PhantomData }
     }
 
     /// Says that the file holds what [`Source::converted`] writes; the numbers are converted back. One that the end
@@ -68,15 +66,10 @@ impl Sink<'_> {
         self.memory = self.memory.and_then(|memory| memory.converted(conversion));
         self
     }
-
-    fn with_duplicates(mut self, map: &IndexMap, element: fn() -> Datatype) -> Self {
-        self.duplicates = (!map.duplicates().is_empty()).then(|| (map.clone(), element()));
-        self
-    }
 }
 
 macro_rules! constructors {
-    ($End:ident, $raw:ty $(, $mut:tt)?) => {
+    ($End:ident, $raw:ty, $bytes:ty $(, $mut:tt)?) => {
         // SAFETY: the pointer stands for a borrow of plain bytes, which `&self` can at most read.
         unsafe impl Send for $End<'_> {}
         // SAFETY: as above.
@@ -109,7 +102,7 @@ macro_rules! constructors {
             /// The slots of `map`, in the order of [`IndexMap::datatype`]. `data` has one element per slot.
             pub fn mapped<T: Element>(data: &'a $($mut)? [T], map: &IndexMap) -> Self {
                 // SAFETY: only the datatypes of elements of `data` are named.
-                unsafe { Self::new(Memory::mapped(data as $raw, map)) }.with_duplicates(map, T::datatype)
+                unsafe { Self::new(Memory::elements(data as $raw).and_then(|slots| slots.mapped(map))) }
             }
 
             /// One field, named by [`field!`](crate::field), of every struct in `data`.
@@ -127,6 +120,35 @@ macro_rules! constructors {
             pub unsafe fn from_raw(base: *const u8, datatype: &Datatype, count: u64) -> Self {
                 // SAFETY: the caller's promise.
                 unsafe { Self::new(Memory::around(base, datatype, count)) }
+            }
+
+            /// Elements of a type that is known only at run time. They fill `bytes`, without padding.
+            pub fn of_type(bytes: &'a $($mut)? [u8], element_type: &ElementType) -> Self {
+                // SAFETY: the layout is checked to stay inside `bytes`.
+                unsafe { Self::new(Memory::of_type(bytes as $bytes, element_type)) }
+            }
+
+            /// An array of any strides whose type is known only at run time, as NumPy or Fortran describe one. `first`
+            /// points to its first element, and `element` says where the numbers of `element_type` lie in each.
+            ///
+            /// # Safety
+            /// As for [`from_raw`](Self::from_raw), for every element of the array.
+            pub unsafe fn from_raw_strided(
+                first: *const u8,
+                element_type: &ElementType,
+                element: &Datatype,
+                shape: &[u64],
+                strides_bytes: &[i64],
+            ) -> Self {
+                let typing = Typing::Given(element_type.clone());
+                // SAFETY: the caller's promise.
+                unsafe { Self::new(Memory::strided_around(first, element, typing, shape, strides_bytes)) }
+            }
+
+            /// The type of the elements, once converted. For a bare datatype, an element is the shortest sequence of
+            /// numbers that it repeats.
+            pub fn element_type(&self) -> Result<ElementType> {
+                self.memory.as_ref().map(Memory::converted_type).map_err(Error::clone)
             }
 
             /// Stands in for data that this rank could not prepare: the call fails with `error` on every rank.
@@ -205,5 +227,5 @@ macro_rules! constructors {
     };
 }
 
-constructors!(Source, *const [T]);
-constructors!(Sink, *mut [T], mut);
+constructors!(Source, *const [T], *const [u8]);
+constructors!(Sink, *mut [T], *mut [u8], mut);

@@ -73,26 +73,65 @@ impl Hyperslab {
         selected.datatype()?.hindexed_block(1, &[selected.first_byte])?.resized(0, array_bytes(element, shape)?)
     }
 
+    /// The start and the shape of the selection, if it is a single box.
+    pub(crate) fn as_box(&self) -> Option<(Vec<u64>, Vec<u64>)> {
+        let axes = self.axes().ok()?;
+        let is_box = axes.iter().all(|axis| axis.count <= 1 || axis.stride == axis.block);
+        is_box.then_some((axes.iter().map(|axis| axis.start).collect(), self.shape().ok()?))
+    }
+
+    /// Selects from elements that lie side by side.
     pub(super) fn select(&self, element: Datatype, shape: &[u64]) -> Result<Strided> {
+        if self.is_empty_in(shape)? {
+            return Ok(Strided::row(element, 0));
+        }
+        let mut strides_bytes = vec![0; shape.len()];
+        let mut inner_bytes = element.extent();
+        for (stride_bytes, &len) in strides_bytes.iter_mut().zip(shape).rev() {
+            *stride_bytes = inner_bytes;
+            inner_bytes = times(len, inner_bytes)?;
+        }
+        self.walk(element, 0, &strides_bytes)
+    }
+
+    /// Selects from the items of `array`.
+    pub(super) fn select_from(&self, array: &Strided, shape: &[u64]) -> Result<Strided> {
+        let elements = shape.iter().fold(1, |product: u64, &len| product.saturating_mul(len));
+        if elements != array.items() {
+            let cause = format!("an array of {shape:?} has {elements} elements, but the buffer has {}", array.items());
+            return Err(Error::invalid(cause));
+        }
+        if self.is_empty_in(shape)? {
+            return Ok(Strided::row(array.item.clone(), 0));
+        }
+        self.walk(array.item.clone(), array.first_byte, &array.strides_bytes(shape)?)
+    }
+
+    /// Whether nothing is selected. If something is, it must lie inside `shape`.
+    pub(crate) fn is_empty_in(&self, shape: &[u64]) -> Result<bool> {
         let axes = self.axes()?;
         if axes.len() != shape.len() {
             return Err(Error::invalid(format!("the hyperslab has {} axes, but the array is {shape:?}", axes.len())));
         }
         if axes.iter().any(|axis| axis.count == 0 || axis.block == 0) {
-            return Ok(Strided::row(element, 0));
+            return Ok(true);
         }
-        let (mut steps, mut first_byte, mut pitch_bytes) = (Vec::new(), 0, element.extent());
         for (number, (axis, &len)) in axes.iter().zip(shape).enumerate().rev() {
             axis.check(number, len)?;
-            let axis_bytes = times(len, pitch_bytes)?;
-            steps.push(Step { count: axis.block, stride_bytes: pitch_bytes });
-            if axis.count > 1 {
-                steps.push(Step { count: axis.count, stride_bytes: times(axis.stride, pitch_bytes)? });
-            }
-            first_byte += times(axis.start, pitch_bytes)?;
-            pitch_bytes = axis_bytes;
         }
-        Ok(Strided { item: element, first_byte, steps })
+        Ok(false)
+    }
+
+    fn walk(&self, item: Datatype, mut first_byte: i64, strides_bytes: &[i64]) -> Result<Strided> {
+        let mut steps = Vec::new();
+        for (axis, &stride_bytes) in self.axes()?.iter().zip(strides_bytes).rev() {
+            steps.push(Step { count: axis.block, stride_bytes });
+            if axis.count > 1 {
+                steps.push(Step { count: axis.count, stride_bytes: times(axis.stride, stride_bytes)? });
+            }
+            first_byte += times(axis.start, stride_bytes)?;
+        }
+        Ok(Strided { item, first_byte, steps })
     }
 
     fn axes(&self) -> Result<&[Axis]> {

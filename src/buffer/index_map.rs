@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use bytemuck::cast_vec;
 
 use super::sort::{SKIPPED, sorted_with_slots};
+use super::strided::Strided;
 use crate::datatype::Datatype;
 use crate::error::{Error, Result};
 use crate::mutex::lock;
@@ -96,9 +97,33 @@ impl IndexMap {
         self.0.file_types.get_or_build(element, &self.0.indices)
     }
 
-    /// The slots that are written, in the order of the file.
-    pub(super) fn memory_type(&self, element: &Datatype) -> Result<Datatype> {
-        self.0.memory_types.get_or_build(element, &self.0.slots)
+    /// The distinct indices, ascending.
+    pub(crate) fn indices(&self) -> &[i64] {
+        &self.0.indices
+    }
+
+    /// The map of the same slots in which each index is replaced, as when the array is stored in another order.
+    pub(crate) fn reindexed(&self, mut replace: impl FnMut(u64) -> u64) -> Result<Self> {
+        let mut indices = vec![None; self.slots()];
+        for (&index, &slot) in self.0.indices.iter().zip(&self.0.slots) {
+            indices[slot as usize] = Some(replace(index.cast_unsigned()));
+        }
+        for duplicate in self.duplicates() {
+            indices[duplicate.slot as usize] = indices[self.slot_at(duplicate.position) as usize];
+        }
+        Self::new(indices)
+    }
+
+    /// Those of `slots` that are written, in the order of the file, counted from the first slot.
+    pub(super) fn memory_type(&self, slots: &Strided) -> Result<Datatype> {
+        if self.elements() == 0 {
+            return slots.item.contiguous(0);
+        }
+        if let Ok(strides_bytes) = slots.strides_bytes(&[slots.items()]) {
+            return self.0.memory_types.get_or_build(&slots.item.resized(0, strides_bytes[0])?, &self.0.slots);
+        }
+        let offsets_bytes: Vec<i64> = self.0.slots.iter().map(|&slot| slots.offset_bytes_of(slot as u64)).collect();
+        slots.item.hindexed_block(1, &offsets_bytes)
     }
 
     pub(super) fn duplicates(&self) -> &[Duplicate] {

@@ -25,6 +25,13 @@ pub(super) fn check(element: &Datatype, scheme: Scheme, stored: &Datatype, strea
     Ok(())
 }
 
+pub(super) fn holds_booleans(period: &Primitives) -> bool {
+    match period {
+        Primitives::Uniform(primitive) => *primitive == Primitive::Bool,
+        Primitives::Mixed(pattern) => pattern.runs().iter().any(|(_, member)| holds_booleans(member)),
+    }
+}
+
 /// A position in the endless repetition of a period.
 struct Numbers<'a> {
     /// What remains, the next thing last, with the number of its periods.

@@ -6,12 +6,12 @@ use std::ops::Range;
 use super::convert::{Direction, MAX_NUMBER_BYTES, Pattern, Span};
 use super::memory::{Described, Form, Memory};
 use super::{Sink, Source};
-use crate::datatype::{Arrangement, Layout};
+use crate::datatype::Arrangement;
 use crate::error::Result;
 use crate::region::{Region, RegionMut};
 
-/// How much of the file's stream is converted at a time when the data takes two passes. It is at most twice as long
-/// in memory, so the second pass finds it in the first-level cache.
+/// How much of the file's stream is converted at a time when the data takes two passes. It is seldom more than twice as
+/// long in memory, so the second pass finds it in the first-level cache.
 const BLOCK_BYTES: u64 = 8 << 10;
 
 /// The same for a transposition, which uses its cache lines well only if it copies many rows at a time.
@@ -46,6 +46,13 @@ impl Source<'_> {
         }
     }
 
+    /// The whole of the file's stream.
+    pub(crate) fn to_vec(&self) -> Result<Vec<u8>> {
+        let mut stream = vec![0; self.check()? as usize];
+        self.pack(0..stream.len() as u64, &mut stream);
+        Ok(stream)
+    }
+
     /// This range of the file's stream, if memory holds it in one piece and as the file does.
     #[inline]
     pub(crate) fn as_bytes(&self, stream: Range<u64>) -> Option<&[u8]> {
@@ -53,18 +60,23 @@ impl Source<'_> {
         Some(self.piece(at, len_of(&stream)))
     }
 
-    /// Refuses integers that the conversion would cut short.
-    pub(super) fn check_integers_fit(&self) -> Result<()> {
+    /// Refuses numbers that the file's type cannot hold.
+    pub(super) fn check_numbers_fit(&self) -> Result<()> {
         let Ok(Memory { form: Form::Described(described), .. }) = &self.memory else { return Ok(()) };
-        let Some(pattern) = described.pattern.as_ref().filter(|pattern| pattern.narrows_integers()) else {
+        let Some(pattern) = described.pattern.as_ref().filter(|pattern| pattern.can_misfit(Direction::ToFile)) else {
             return Ok(());
         };
         let mut scratch = Vec::new();
-        pattern.spans(0..self.check()?, BLOCK_BYTES).try_for_each(|(span, _)| {
-            scratch.resize(len_of(&span.native), 0);
-            self.gather(described, span.native.clone(), &mut scratch);
-            pattern.check_integers_fit(&span, &scratch)
-        })
+        for (span, _) in pattern.spans(0..self.check()?, described.block_bytes(pattern)) {
+            let mut verdict = Ok(());
+            self.for_each_native_piece(described, pattern, &span, &mut scratch, |piece, native| {
+                if verdict.is_ok() {
+                    verdict = pattern.check_fit(Direction::ToFile, piece, native);
+                }
+            });
+            verdict?;
+        }
+        Ok(())
     }
 
     fn pack_numbers(
@@ -75,14 +87,26 @@ impl Source<'_> {
         scratch: &mut Vec<u8>,
         to: &mut [u8],
     ) {
-        let direct = described.for_each_direct_piece(pattern, span, |at, piece| {
-            let to = &mut to[shifted(&piece.stored, span.stored.start)];
-            pattern.convert(Direction::ToFile, piece, self.piece(at, len_of(&piece.native)), to);
+        self.for_each_native_piece(described, pattern, span, scratch, |piece, native| {
+            pattern.convert(Direction::ToFile, piece, native, &mut to[shifted(&piece.stored, span.stored.start)]);
         });
+    }
+
+    /// Shows the numbers of `span` as memory holds them: where they lie if that pays, or else gathered in `scratch`.
+    fn for_each_native_piece(
+        &self,
+        described: &Described,
+        pattern: &Pattern,
+        span: &Span,
+        scratch: &mut Vec<u8>,
+        mut visit: impl FnMut(&Span, &[u8]),
+    ) {
+        let direct = described
+            .for_each_direct_piece(pattern, span, |at, piece| visit(piece, self.piece(at, len_of(&piece.native))));
         if !direct {
             scratch.resize(len_of(&span.native), 0);
             self.gather(described, span.native.clone(), scratch);
-            pattern.convert(Direction::ToFile, span, scratch, to);
+            visit(span, scratch);
         }
     }
 
@@ -116,11 +140,20 @@ impl Sink<'_> {
         let mut scratch = Vec::new();
         for (span, part) in pattern.spans(stream, described.block_bytes(pattern)) {
             let from = &from[shifted(&part, stream_start)];
-            if part == span.stored {
-                memory.unpack_numbers(described, pattern, &span, &mut scratch, from);
-            } else if let Some(number) = self.split.add(&span.stored, part.start, from) {
-                memory.unpack_numbers(described, pattern, &span, &mut scratch, &number[..len_of(&span.stored)]);
+            let completed;
+            let numbers = if part == span.stored {
+                from
+            } else {
+                let Some(number) = self.split.add(&span.stored, part.start, from) else { continue };
+                completed = number;
+                &completed[..len_of(&span.stored)]
+            };
+            if let Some(misfits) = &self.misfits
+                && let Err(misfit) = pattern.check_fit(Direction::ToMemory, &span, numbers)
+            {
+                misfits.note(misfit);
             }
+            memory.unpack_numbers(described, pattern, &span, &mut scratch, numbers);
         }
     }
 
@@ -135,30 +168,30 @@ impl Sink<'_> {
 
     /// Ends a read that delivered the first `stream_bytes_read` bytes: fills the duplicate slots of an index map.
     pub(crate) fn finish(&mut self, stream_bytes_read: u64) {
-        let (Some((map, element)), Ok(memory)) = (&self.duplicates, &self.memory) else { return };
-        let Form::Described(described) = &memory.form else { return };
+        let Ok(memory @ Memory { form: Form::Described(described), .. }) = &self.memory else { return };
+        let (Some(map), Some(slots)) = (&described.map, &described.strided) else { return };
+        if map.duplicates().is_empty() {
+            return;
+        }
         let native_bytes = match &described.pattern {
             Some(pattern) => pattern.native_bytes_before(stream_bytes_read),
             None => stream_bytes_read,
         };
-        let Some(complete) = native_bytes.checked_div(element.size()) else { return };
-        let slot_bytes = element.extent() as usize;
-        let address = |slot: i64| memory.pointer_to(slot as usize * slot_bytes, slot_bytes);
-        for duplicate in map.duplicates().iter().take_while(|duplicate| duplicate.position <= complete) {
-            let (read, copy) = (address(map.slot_at(duplicate.position)), address(duplicate.slot));
-            if duplicate.position < complete {
-                // SAFETY: these are two different elements of the slice that the sink borrows.
-                unsafe { read.copy_to_nonoverlapping(copy, slot_bytes) };
-                continue;
+        let pieces: Vec<(i64, u64)> = slots.item.flatten(1).expect("one element cannot overflow").collect();
+        let slot_start = |slot: i64| slots.first_byte + slots.offset_bytes_of(slot as u64) - described.base;
+        for duplicate in map.duplicates() {
+            let read_start = slot_start(map.slot_at(duplicate.position));
+            let copy_start = slot_start(duplicate.slot);
+            // The file may have ended before this element or inside it.
+            let mut left_bytes = native_bytes.saturating_sub(duplicate.position * slots.item.size());
+            for &(offset, piece_bytes) in &pieces {
+                let len = piece_bytes.min(left_bytes) as usize;
+                left_bytes -= len as u64;
+                let read = memory.pointer_to((read_start + offset) as usize, len);
+                let copy = memory.pointer_to((copy_start + offset) as usize, len);
+                // SAFETY: these are the same named bytes of two of the slots that the sink borrows.
+                unsafe { read.copy_to(copy, len) };
             }
-            // The file ends in this element.
-            let layout = Layout::new(element, 1, 0).expect("one element cannot overflow");
-            let mut part = vec![0; (native_bytes % element.size()) as usize];
-            // SAFETY: as above, and the element's datatype names only plain bytes.
-            let (read, mut copy) =
-                unsafe { (Region::from_raw(read, slot_bytes), RegionMut::from_raw(copy, slot_bytes)) };
-            layout.pack(0..part.len() as u64, read, 0, &mut part);
-            layout.unpack(0..part.len() as u64, &part, &mut copy, 0);
         }
     }
 }
@@ -200,6 +233,11 @@ impl Exclusive<'_> {
 }
 
 impl Memory {
+    pub(super) fn can_misfit(&self, direction: Direction) -> bool {
+        let Form::Described(described) = &self.form else { return false };
+        described.pattern.as_ref().is_some_and(|pattern| pattern.can_misfit(direction))
+    }
+
     /// The address of `len` bytes, `at` bytes in. It is never null, as even an empty slice requires.
     #[inline]
     fn pointer_to(&self, at: usize, len: usize) -> *mut u8 {

@@ -3,8 +3,7 @@
 
 use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, DataMut, Dimension};
 
-use super::memory::Memory;
-use super::strided::{Step, Strided};
+use super::memory::{Memory, Typing};
 use super::{Element, Sink, Source};
 use crate::error::Result;
 
@@ -14,10 +13,10 @@ fn memory_of<T: Element, D: Dimension>(first: *const T, array: &ArrayRef<T, D>) 
         return Memory::elements(std::ptr::slice_from_raw_parts(first, array.len()));
     }
     // The stride of an axis of length 1 is arbitrary, and may overflow.
-    let axes = array.shape().iter().zip(array.strides()).rev().filter(|(len, _)| **len != 1);
-    let steps =
-        axes.map(|(&len, &stride)| Step { count: len as u64, stride_bytes: stride as i64 * size_of::<T>() as i64 });
-    Memory::strided_around(first.cast(), Strided { item: T::datatype(), first_byte: 0, steps: steps.collect() })
+    let axes = array.shape().iter().zip(array.strides()).filter(|(len, _)| **len != 1);
+    let shape: Vec<u64> = axes.clone().map(|(&len, _)| len as u64).collect();
+    let strides_bytes: Vec<i64> = axes.map(|(_, &stride)| stride as i64 * size_of::<T>() as i64).collect();
+    Memory::strided_around(first.cast(), &T::datatype(), Typing::of::<T>(), &shape, &strides_bytes)
 }
 
 impl<'a, T: Element, D: Dimension> From<ArrayView<'a, T, D>> for Source<'a> {

@@ -5,8 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::array::Form;
-use super::state::{Role, Saved};
+use super::form::Form;
+use super::tensor::Tensor;
+use crate::array::Role;
 use crate::{Error, ErrorKind, Result};
 
 /// What a range of ranks wants to save.
@@ -30,12 +31,11 @@ struct Declaration {
 
 impl Proposal {
     /// `arrays` must be in an order that does not depend on the rank.
-    pub fn new(rank: usize, step: u64, arrays: &[Saved<'_>]) -> Result<Self> {
-        let declarations: Vec<_> = arrays.iter().map(|array| (&array.name, &array.stored.form, &array.role)).collect();
+    pub fn new(rank: usize, step: u64, arrays: &[Tensor<'_>]) -> Self {
+        let declarations: Vec<_> = arrays.iter().map(|array| (&array.name, &array.form, &array.role)).collect();
         let declarations = postcard::to_stdvec(&declarations).expect("strings and numbers serialise into a vector");
-        let per_rank = arrays.iter().filter(|array| array.role == Role::PerRank);
-        let per_rank_bytes = per_rank.map(|array| array.source.check()).collect::<Result<_>>()?;
-        Ok(Self { first_rank: rank, step, declarations, per_rank_bytes })
+        let per_rank_bytes = arrays.iter().filter(|array| array.role.is_list()).map(Tensor::own_bytes).collect();
+        Self { first_rank: rank, step, declarations, per_rank_bytes }
     }
 
     pub fn combine(mut self, higher: Self) -> Result<Self> {
@@ -91,12 +91,15 @@ impl Proposal {
 impl fmt::Display for Declaration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let form = &self.form;
+        let list_element = || Form { shape: form.shape[1..].to_vec(), ..form.clone() };
         match self.role {
             Role::Distributed { fill: None } => write!(f, "{form}"),
             Role::Distributed { fill: Some(_) } => write!(f, "{form} with a fill value"),
-            Role::PerRank => write!(f, "per-rank {}", Form { shape: form.shape[1..].to_vec(), ..form.clone() }),
+            Role::PerRank => write!(f, "per-rank {}", list_element()),
+            Role::RankLocal => write!(f, "rank-local {}", list_element()),
             Role::Replicated { .. } => write!(f, "replicated {form}"),
-        }
+        }?;
+        form.element.iter().try_for_each(|element| write!(f, " of {element}"))
     }
 }
 

@@ -1,126 +1,16 @@
-//! How an array is described in a checkpoint: its type, its shape and its place in the file.
+//! An array of a checkpoint with its place in the file, and damage to such arrays.
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
 
-use safetensors::Dtype;
-use serde::{Deserialize, Serialize};
-
-use crate::datatype::Primitives;
-use crate::{Datatype, Element, Error, Primitive, Result};
-
-/// NumPy 1 cannot open an array with more.
-pub(super) const MAX_DIMENSIONS: usize = 32;
-
-/// The type and shape of a tensor.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Form {
-    pub dtype: Dtype,
-    /// Includes the last dimension that an element of several numbers adds.
-    pub shape: Vec<u64>,
-    /// The fields of a struct that mixes types and is therefore stored as bytes, as a NumPy type string.
-    pub record: Option<String>,
-}
-
-impl Form {
-    /// The form in which an array of `T` with this shape is stored.
-    pub fn of<T: Element>(shape: &[u64]) -> Result<Self> {
-        let element = T::datatype();
-        let fields = fields(&element);
-        let (dtype, lanes, record) = match fields[..] {
-            [] => return Err(Error::invalid("its elements hold no data")),
-            [(primitive, count)] if let Some(dtype) = dtype_of(primitive) => (dtype, count, None),
-            _ => (Dtype::U8, element.size(), Some(numpy_type(&fields))),
-        };
-        let mut shape = shape.to_vec();
-        shape.extend((lanes > 1).then_some(lanes));
-        if shape.len() > MAX_DIMENSIONS {
-            return Err(Error::invalid(format!("it has {} dimensions; the limit is {MAX_DIMENSIONS}", shape.len())));
-        }
-        Ok(Self { dtype, shape, record })
-    }
-
-    /// The size of one number.
-    pub fn scalar_bytes(&self) -> u64 {
-        self.dtype.bitsize() as u64 / 8
-    }
-
-    /// The size of one index of the first dimension.
-    pub fn row_bytes(&self) -> u64 {
-        self.shape.iter().skip(1).fold(self.scalar_bytes(), |bytes, &len| bytes.saturating_mul(len))
-    }
-
-    /// The size of the tensor, unless that overflows a file offset.
-    pub fn bytes(&self) -> Option<u64> {
-        let bytes = self.shape.iter().try_fold(self.scalar_bytes(), |bytes, &len| bytes.checked_mul(len))?;
-        i64::try_from(bytes).is_ok().then_some(bytes)
-    }
-}
-
-impl fmt::Display for Form {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {:?}", self.dtype, self.shape)?;
-        self.record.iter().try_for_each(|record| write!(f, " (records of {})", record.escape_debug()))
-    }
-}
-
-/// The numbers in one element, in order, with neighbours of one type counted together.
-fn fields(element: &Datatype) -> Vec<(Primitive, u64)> {
-    fn append(fields: &mut Vec<(Primitive, u64)>, periods: u64, period: &Primitives) {
-        match (period, fields.last_mut()) {
-            (Primitives::Uniform(primitive), Some((last, count))) if last == primitive => *count += periods,
-            (Primitives::Uniform(primitive), _) => fields.push((*primitive, periods)),
-            (Primitives::Mixed(pattern), _) => {
-                for (count, inner) in (0..periods).flat_map(|_| pattern.runs()) {
-                    append(fields, *count, inner);
-                }
-            }
-        }
-    }
-    let mut fields = Vec::new();
-    if element.size() > 0 {
-        append(&mut fields, element.size() / element.primitives().period_bytes(), element.primitives());
-    }
-    fields
-}
-
-fn dtype_of(primitive: Primitive) -> Option<Dtype> {
-    Some(match primitive {
-        Primitive::U8 => Dtype::U8,
-        Primitive::U16 => Dtype::U16,
-        Primitive::U32 => Dtype::U32,
-        Primitive::U64 => Dtype::U64,
-        Primitive::I8 => Dtype::I8,
-        Primitive::I16 => Dtype::I16,
-        Primitive::I32 => Dtype::I32,
-        Primitive::I64 => Dtype::I64,
-        Primitive::F16 => Dtype::F16,
-        Primitive::F32 => Dtype::F32,
-        Primitive::F64 => Dtype::F64,
-        _ => return None,
-    })
-}
-
-fn numpy_type(fields: &[(Primitive, u64)]) -> String {
-    let field = |&(primitive, count): &(Primitive, u64)| {
-        let kind = match primitive {
-            Primitive::U8 | Primitive::U16 | Primitive::U32 | Primitive::U64 => 'u',
-            Primitive::I8 | Primitive::I16 | Primitive::I32 | Primitive::I64 => 'i',
-            Primitive::F16 | Primitive::F32 | Primitive::F64 => 'f',
-            _ => 'V',
-        };
-        let repeat = if count > 1 { count.to_string() } else { String::new() };
-        format!("<{repeat}{kind}{}", primitive.size())
-    };
-    fields.iter().map(field).collect::<Vec<_>>().join(",")
-}
+use super::form::Form;
+use crate::{ElementType, Result};
 
 /// An array in a checkpoint. It displays as its type and shape, such as `F64 [512, 512]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ArrayInfo {
     pub(super) name: String,
-    pub(super) form: Arc<Form>,
+    pub(super) form: Form,
     pub(super) bytes: Range<u64>,
 }
 
@@ -145,6 +35,21 @@ impl ArrayInfo {
         self.form.record.as_deref()
     }
 
+    /// The type of its elements: structs with the names of their fields, complex numbers, or else single numbers.
+    pub fn element_type(&self) -> Result<ElementType> {
+        self.form.own_reading().map(|reading| reading.stored)
+    }
+
+    /// Its shape in elements of [`element_type`](Self::element_type).
+    pub fn shape_in_elements(&self) -> Result<Vec<u64>> {
+        self.form.own_reading().map(|reading| reading.shape)
+    }
+
+    /// Whether it was saved with [`State::rank_local`](super::State::rank_local).
+    pub fn is_rank_local(&self) -> bool {
+        self.form.is_rank_local
+    }
+
     /// Where it lies in the file.
     pub fn bytes(&self) -> Range<u64> {
         self.bytes.clone()
@@ -152,7 +57,7 @@ impl ArrayInfo {
 
     /// The index of the number that holds the byte at this file offset, which lies inside the array.
     pub(super) fn index_at(&self, offset: u64) -> Vec<u64> {
-        let mut flat = (offset - self.bytes.start) / self.form.scalar_bytes();
+        let mut flat = (u128::from(offset - self.bytes.start) * 8 / u128::from(self.form.dtype.bits())) as u64;
         let mut index = self.form.shape.clone();
         for position in index.iter_mut().rev() {
             (flat, *position) = (flat / *position, flat % *position);

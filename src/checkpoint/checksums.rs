@@ -3,32 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crc_fast::{CrcAlgorithm, Digest};
-
 use super::array::{ArrayInfo, Damage, overlapping};
 use super::header::{BLOCK_BYTES, CHECKSUM_BYTES, Header};
 use crate::storage::{StorageFile, read_full_at};
-use crate::{Datatype, Error, ErrorKind, Result, Source, Visitor, WindowView};
+use crate::{Datatype, Error, ErrorKind, Result, Visitor, WindowView};
 
 /// The entries of 16 GiB. Beyond that, the kernel's read-ahead has taken over.
 const MAX_PREFETCH_BYTES: u64 = 1 << 20;
 
 fn checksum(block: &[u8]) -> [u8; CHECKSUM_BYTES as usize] {
     crc_fast::crc32_iscsi(block).to_le_bytes()
-}
-
-/// The checksum of the bytes that `source` would write.
-pub(super) fn of_source(source: &Source<'_>) -> Result<u32> {
-    let len = source.check()?;
-    let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
-    let mut scratch = vec![0; len.min(BLOCK_BYTES) as usize];
-    for start in (0..len).step_by(BLOCK_BYTES as usize) {
-        let end = len.min(start + BLOCK_BYTES);
-        let block = &mut scratch[..(end - start) as usize];
-        source.pack(start..end, block);
-        digest.update(block);
-    }
-    Ok(digest.finalize() as u32)
 }
 
 /// Sorts ranges and joins those that touch.

@@ -6,18 +6,18 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use safetensors::Dtype;
 use serde::de::{Error as _, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::array::{Form, MAX_DIMENSIONS};
+use super::dtype::Dtype;
+use super::form::{Form, MAX_DIMENSIONS};
 
 /// The most arrays, and the most metadata keys, that a user may save.
 pub(super) const MAX_ENTRIES: usize = 100_000;
 pub(super) const METADATA_KEY: &str = "__metadata__";
 
-/// Each array can add a key of the format's own, and a few keys are always there.
-const MAX_KEYS: usize = 2 * MAX_ENTRIES + 16;
+/// The user's keys and the format's own.
+pub(super) const MAX_KEYS: usize = 2 * MAX_ENTRIES + 16;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,16 +43,23 @@ pub(super) fn append_tensor(json: &mut Vec<u8>, name: &str, form: &Form, offsets
     );
 }
 
-/// A tensor's name, form and offsets.
-type Listed = (String, Form, Range<u64>);
-
-/// The metadata, and the tensors in the order of their entries.
-pub(super) fn parse(json: &[u8]) -> Result<(BTreeMap<String, String>, Vec<Listed>), String> {
-    let Contents(metadata, tensors) = serde_json::from_slice(json).map_err(|error| error.to_string())?;
-    Ok((metadata, tensors))
+pub(super) struct Listed {
+    pub name: String,
+    pub form: Form,
+    /// Counted from the start of the data.
+    pub offsets: Range<u64>,
 }
 
-struct Contents(BTreeMap<String, String>, Vec<Listed>);
+pub(super) struct Contents {
+    pub metadata: BTreeMap<String, String>,
+    /// In the order of their entries.
+    pub tensors: Vec<Listed>,
+}
+
+pub(super) fn parse(json: &[u8]) -> Result<Contents, String> {
+    serde_json::from_slice(json).map_err(|error| error.to_string())
+}
+
 struct Strings(BTreeMap<String, String>);
 struct Shape(Vec<u64>);
 
@@ -73,17 +80,22 @@ impl<'de> Visitor<'de> for Bounded<Contents> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Contents, A::Error> {
-        let Some((METADATA_KEY, Strings(metadata))) = map.next_entry()? else {
-            return Err(A::Error::missing_field(METADATA_KEY));
-        };
+        let mut metadata: Option<Option<Strings>> = None;
         let mut tensors = Vec::new();
-        while let Some((name, Tensor { dtype, shape: Shape(shape), data_offsets: (start, end) })) = map.next_entry()? {
+        while let Some(name) = map.next_key::<String>()? {
+            if name == METADATA_KEY {
+                if metadata.replace(map.next_value()?).is_some() {
+                    return Err(A::Error::duplicate_field(METADATA_KEY));
+                }
+                continue;
+            }
             if tensors.len() > MAX_ENTRIES {
                 return Err(A::Error::custom(format!("more than {MAX_ENTRIES} arrays")));
             }
-            tensors.push((name, Form { dtype, shape, record: None }, start..end));
+            let Tensor { dtype, shape: Shape(shape), data_offsets: (start, end) } = map.next_value()?;
+            tensors.push(Listed { name, form: Form::plain(dtype, shape), offsets: start..end });
         }
-        Ok(Contents(metadata, tensors))
+        Ok(Contents { metadata: metadata.flatten().map(|Strings(strings)| strings).unwrap_or_default(), tensors })
     }
 }
 

@@ -28,19 +28,19 @@ mod array;
 mod checksums;
 mod commit;
 mod directory;
+mod dtype;
+mod foreign;
+mod form;
 mod header;
 mod header_json;
-mod metadata;
-mod part;
 mod plan;
 mod reader;
 mod restore;
 mod series;
-mod state;
+mod tensor;
 
 pub use array::{ArrayInfo, Damage};
-pub use part::Part;
 pub use reader::Checkpoint;
-pub use restore::Restore;
 pub use series::{Latest, Series, SeriesOptions};
-pub use state::State;
+
+pub use crate::array::{Part, Restore, State};

@@ -1,15 +1,15 @@
 //! From a state to the bytes of a file: agree on the arrays, lay them out, and write them with their checksums.
 
-use std::cmp::Reverse;
-use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::agreement::{Proposal, add_each};
-use super::array::{ArrayInfo, Form};
+use super::array::ArrayInfo;
 use super::checksums::Summer;
-use super::header::{self, BLOCK_BYTES};
-use super::state::{Role, Saved, State};
+use super::dtype::Dtype;
+use super::form::Form;
+use super::header::{self, BLOCK_BYTES, BOUND_BYTES};
+use super::tensor::Tensor;
+use crate::array::{Role, State};
 use crate::{Communicator, Datatype, Error, File, Result, Source, WriteBatch};
 
 /// Leaves room below the largest file offset for the header and the checksums.
@@ -19,8 +19,8 @@ const MAX_DATA_BYTES: u64 = 1 << 62;
 pub(super) struct Plan {
     /// In file order.
     arrays: Vec<ArrayInfo>,
-    /// For each of the rank's sources, its offset and, unless it is contiguous, its layout from there.
-    places: Vec<(u64, Option<Datatype>)>,
+    /// For each of the rank's sources, its offset and its layout from there.
+    places: Vec<(u64, Datatype)>,
     /// What the format adds, by offset: the header and the bounds of per-rank arrays.
     additions: Vec<(u64, Vec<u8>)>,
     fills: Vec<(Range<u64>, Vec<u8>)>,
@@ -30,12 +30,14 @@ pub(super) struct Plan {
 impl Plan {
     /// Returns the plan and the sources that [`write`](Self::write) needs.
     pub fn agree<'a>(comm: &Communicator, step: u64, state: State<'a>) -> Result<(Self, Vec<Source<'a>>)> {
-        let State { arrays: mut saved, metadata, error } = state;
-        saved.sort_unstable_by(|a, b| file_order(&a.name, &a.stored.form).cmp(&file_order(&b.name, &b.stored.form)));
-        let proposal = error
-            .map_or_else(|| check_distinct(&saved), Err)
-            .and_then(|()| Proposal::new(comm.rank(), step, &saved))
-            .map_err(|error| error.on_rank(comm.rank()));
+        let State { arrays, metadata, error } = state;
+        let (saved, proposal) = match error.map_or_else(|| Tensor::all_of(arrays), Err) {
+            Ok(tensors) => {
+                let proposal = Proposal::new(comm.rank(), step, &tensors);
+                (tensors, Ok(proposal))
+            }
+            Err(error) => (Vec::new(), Err(error.on_rank(comm.rank()))),
+        };
         let own_bytes = proposal.as_ref().map(|proposal| proposal.per_rank_bytes.clone()).unwrap_or_default();
 
         let mut on_first_rank = None;
@@ -76,29 +78,29 @@ impl Plan {
     fn place<'a>(
         &mut self,
         rank: usize,
-        saved: Vec<Saved<'a>>,
+        saved: Vec<Tensor<'a>>,
         mut shares: impl Iterator<Item = Range<u64>>,
     ) -> Vec<Source<'a>> {
         let (bounds, arrays) = self.arrays.split_at(self.arrays.len() - saved.len());
         let mut bounds = bounds.iter();
         let mut sources = Vec::with_capacity(saved.len());
-        for (Saved { stored, role, source, .. }, array) in saved.into_iter().zip(arrays) {
+        for (Tensor { role, entries, .. }, array) in saved.into_iter().zip(arrays) {
             let mut offset = array.bytes.start;
             match role {
                 Role::Distributed { fill } => self.fills.extend(fill.map(|pattern| (array.bytes(), pattern))),
                 Role::Replicated { .. } if rank == 0 => {}
                 Role::Replicated { .. } => continue,
-                Role::PerRank => {
+                Role::PerRank | Role::RankLocal => {
                     let (share, bounds) = shares.next().zip(bounds.next()).expect("one for each per-rank array");
                     let end = (share.end / array.form.row_bytes()).to_le_bytes();
-                    self.additions.push((bounds.bytes.start + 8 * (rank as u64 + 1), end.to_vec()));
-                    self.additions.extend((rank == 0).then(|| (bounds.bytes.start, vec![0; 8])));
+                    self.additions.push((bounds.bytes.start + BOUND_BYTES * (rank as u64 + 1), end.to_vec()));
+                    self.additions.extend((rank == 0).then(|| (bounds.bytes.start, vec![0; BOUND_BYTES as usize])));
                     offset += share.start;
                 }
             }
-            if source.check().is_ok_and(|bytes| bytes > 0) {
-                self.places.push((offset, stored.file_type));
-                sources.push(source);
+            for entry in entries {
+                self.places.push((offset, entry.file_type));
+                sources.push(entry.data);
             }
         }
         sources
@@ -112,10 +114,7 @@ impl Plan {
             batch.push_at(*offset, bytes);
         }
         for ((offset, file_type), source) in self.places.iter().zip(sources) {
-            match file_type {
-                Some(file_type) => batch.push(*offset, file_type, source),
-                None => batch.push_at(*offset, source),
-            }
+            batch.push(*offset, file_type, source);
         }
         for (bytes, pattern) in &self.fills {
             batch.fill(bytes.clone(), pattern);
@@ -133,35 +132,22 @@ impl Plan {
     }
 }
 
-/// By falling size of their numbers, all arrays are aligned without any gap between them.
-fn file_order<'a>(name: &'a str, form: &Form) -> (Reverse<u64>, &'a str) {
-    (Reverse(form.scalar_bytes()), name)
-}
-
-fn check_distinct(arrays: &[Saved<'_>]) -> Result<()> {
-    let mut names = HashSet::with_capacity(arrays.len());
-    match arrays.iter().find(|array| !names.insert(&array.name)) {
-        Some(array) => Err(Error::invalid(format!("array {:?} is given twice", array.name))),
-        None => Ok(()),
-    }
-}
-
 /// The tensors, counted from the start of the data: first the bounds of the per-rank arrays, then `saved`.
-fn lay_out(saved: &[Saved<'_>], per_rank_bytes: &[u64], ranks: usize) -> Result<Vec<ArrayInfo>> {
-    let bounds_form = Arc::new(Form::of::<u64>(&[ranks as u64 + 1])?);
-    let per_rank = saved.iter().filter(|array| array.role == Role::PerRank);
+fn lay_out(saved: &[Tensor<'_>], per_rank_bytes: &[u64], ranks: usize) -> Result<Vec<ArrayInfo>> {
+    let bounds_form = Form::plain(Dtype::U64, vec![ranks as u64 + 1]);
+    let per_rank = saved.iter().filter(|array| array.role.is_list());
     let bounds = per_rank.map(|array| (header::bounds_name(&array.name), bounds_form.clone()));
     let mut per_rank_bytes = per_rank_bytes.iter();
     let arrays = saved.iter().map(|array| {
-        let mut form = array.stored.form.clone();
-        if array.role == Role::PerRank {
+        let mut form = array.form.clone();
+        if array.role.is_list() {
             let rows = per_rank_bytes.next().expect("one for each per-rank array") / form.row_bytes();
-            Arc::make_mut(&mut form).shape[0] = rows;
+            form.shape[0] = rows;
         }
         (array.name.clone(), form)
     });
     let mut end = 0;
-    let place = |(name, form): (String, Arc<Form>)| {
+    let place = |(name, form): (String, Form)| {
         let start = end;
         end = form.bytes().map(|bytes| start + bytes).filter(|&end| end <= MAX_DATA_BYTES).ok_or_else(|| {
             Error::invalid(format!("with array {name:?}, {form}, the checkpoint is larger than 2^62 bytes"))

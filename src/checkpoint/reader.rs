@@ -1,16 +1,19 @@
-//! An open checkpoint. Every byte that it hands out has passed its checksum.
+//! An open checkpoint. Every byte that it hands out has passed its checksum, if the file has any.
 
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
-use serde_bytes::ByteBuf;
+use serde::{Deserialize, Serialize};
 
 use super::array::{ArrayInfo, Damage, short_list};
 use super::checksums::{Checker, union};
+use super::foreign;
 use super::header::{self, Header, VERSION, bounds_name};
-use super::restore::{self, Piece, Resolved, Restore};
+use super::restore::{self, Piece, Resolved};
+use crate::array::{Misfits, Restore};
+use crate::storage::StorageFile;
 use crate::{Communicator, Element, Error, ErrorKind, File, OpenOptions, ReadBatch, Result};
 
 /// How much [`Checkpoint::find_damage`] reads per rank between two reports of progress.
@@ -28,6 +31,8 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     /// Opens a checkpoint and checks its header and its size. No array is read.
+    ///
+    /// A safetensors file that another program wrote opens too. It [has no checksums](Self::has_checksums).
     pub fn open(comm: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(comm, path, File::options())
     }
@@ -36,16 +41,9 @@ impl Checkpoint {
     pub fn open_with(comm: &Communicator, path: impl AsRef<Path>, options: OpenOptions) -> Result<Self> {
         let path = path.as_ref();
         let file = options.read(true).write(false).create(false).create_new(false).truncate(false).open(comm, path)?;
-        let header = file
-            .communicator()
-            .on_first_rank("read a checkpoint's header", || {
-                header::read(&**file.storage_file()).map(|(bytes, file_bytes)| (ByteBuf::from(bytes), file_bytes))
-            })
-            .and_then(|(bytes, file_bytes)| {
-                let header = Header::parse(&bytes)?;
-                header.check_size(file_bytes).map(|()| header)
-            })
-            .map_err(|error| error.in_file(path))?;
+        let raw =
+            file.communicator().on_first_rank("read a checkpoint's header", || RawHeader::read(&**file.storage_file()));
+        let header = raw.and_then(RawHeader::parse).map_err(|error| error.in_file(path))?;
         Ok(Self { file, header, verified: Vec::new(), damage: None })
     }
 
@@ -54,14 +52,19 @@ impl Checkpoint {
         self.file.path()
     }
 
-    /// The step at which it was saved.
+    /// The step at which it was saved, or 0 for another program's file.
     pub fn step(&self) -> u64 {
         self.header.step
     }
 
-    /// The version of its format.
+    /// The version of its format, or 0 for another program's file.
     pub fn format_version(&self) -> u64 {
-        VERSION
+        if self.has_checksums() { VERSION } else { 0 }
+    }
+
+    /// Whether fcoll wrote the file. If not, a restore cannot notice damage, and [`verify`](Self::verify) refuses it.
+    pub fn has_checksums(&self) -> bool {
+        self.header.has_checksums()
     }
 
     /// The size of the file.
@@ -76,7 +79,7 @@ impl Checkpoint {
 
     /// The array of this name, or an error that lists the names there are.
     pub fn array(&self, name: &str) -> Result<&ArrayInfo> {
-        restore::find(&self.header, name).map_err(|error| error.in_file(self.path()))
+        self.header.find_or_list(name).map_err(|error| error.in_file(self.path()))
     }
 
     /// The number of ranks that saved this array, if it is a per-rank array.
@@ -89,9 +92,9 @@ impl Checkpoint {
         self.header.metadata.iter().map(|(key, json)| (key.as_str(), json.as_str()))
     }
 
-    /// The metadata saved under `key`.
+    /// The metadata saved under `key`. Another program's text is taken as a string or, failing that, as JSON.
     pub fn metadata<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
-        let cause = match self.header.metadata.get(key).map(|json| (json, serde_json::from_str(json))) {
+        let cause = match self.header.metadata.get(key).map(|json| (json, self.parse_metadata(json))) {
             Some((_, Ok(value))) => return Ok(value),
             Some((json, Err(error))) => {
                 format!("metadata {key:?} is {json:.200}, which is not a {}: {error}", std::any::type_name::<T>())
@@ -107,17 +110,12 @@ impl Checkpoint {
     /// Reads the requested arrays in one pass, checking every block that they touch.
     ///
     /// # Errors
-    /// A wrong name, type or shape on any rank is found before anything is changed. After damage or an I/O error the
-    /// arrays hold some of their old values and some of the checkpoint's, and vectors have their new lengths.
+    /// A wrong name, type or shape on any rank is found before anything is changed. After damage, an I/O error or
+    /// a value that does not fit its new type, the arrays hold some of their old values and some of the checkpoint's,
+    /// and vectors have their new lengths.
     pub fn restore(&mut self, request: Restore<'_>) -> Result<()> {
-        let comm = self.file.communicator().clone();
         let mut reader = Reader { file: &mut self.file, header: &self.header, verified: &mut self.verified };
-        let outcome = match request.resolve(&self.header, comm.rank(), comm.size()) {
-            Ok(mut arrays) => reader
-                .read(Ok(arrays.iter_mut().filter_map(Resolved::prerequisite).collect()))
-                .and_then(|()| reader.read(arrays.into_iter().map(Resolved::into_piece).collect())),
-            Err(error) => reader.read(Err(error)),
-        };
+        let outcome = reader.restore(request);
         self.note(outcome)
     }
 
@@ -129,7 +127,11 @@ impl Checkpoint {
     }
 
     /// Checks every block that this handle has not yet read. Afterwards, every bit of the file has been checked.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Damaged`] for damage, and [`ErrorKind::Unsupported`] for a file that has no checksums.
     pub fn verify(&mut self) -> Result<()> {
+        self.require_checksums()?;
         if let Some(damage) = &self.damage {
             return Err(damage.clone());
         }
@@ -143,6 +145,7 @@ impl Checkpoint {
 
     /// Reads the whole file and lists all its damage. `progress` is called with the bytes done so far.
     pub fn find_damage(&mut self, mut progress: impl FnMut(u64)) -> Result<Vec<Damage>> {
+        self.require_checksums()?;
         let comm = self.file.communicator().clone();
         let (checked_bytes, stretch_bytes) = (self.header.table.start, PROGRESS_BYTES * comm.size() as u64);
         let mut bad_blocks = Vec::new();
@@ -159,6 +162,21 @@ impl Checkpoint {
         check_size(&self.file, &self.header)?;
         let bad_blocks = comm.allreduce(bad_blocks, |lower, higher| union([lower, higher].concat()))?;
         Ok(bad_blocks.into_iter().map(|bytes| Damage::new(bytes, &self.header.arrays)).collect())
+    }
+
+    fn parse_metadata<T: DeserializeOwned>(&self, json: &str) -> serde_json::Result<T> {
+        match serde_json::from_str(json) {
+            Err(_) if !self.has_checksums() => serde_json::from_str(&serde_json::from_str::<String>(json)?),
+            parsed => parsed,
+        }
+    }
+
+    fn require_checksums(&self) -> Result<()> {
+        if !self.has_checksums() {
+            let cause = "the file has no checksums, because fcoll did not write it";
+            return Err(Error::new(ErrorKind::Unsupported, cause).in_file(self.path()));
+        }
+        Ok(())
     }
 
     pub(super) fn communicator(&self) -> &Communicator {
@@ -185,6 +203,34 @@ impl fmt::Debug for Checkpoint {
     }
 }
 
+/// What rank 0 reads for all.
+#[derive(Serialize, Deserialize)]
+struct RawHeader {
+    #[serde(with = "serde_bytes")]
+    bytes: Vec<u8>,
+    is_foreign: bool,
+    file_bytes: u64,
+}
+
+impl RawHeader {
+    fn read(file: &dyn StorageFile) -> Result<Self> {
+        let refusal = match header::read(file) {
+            Ok((bytes, file_bytes)) => return Ok(Self { bytes, is_foreign: false, file_bytes }),
+            Err(error) if error.kind() == ErrorKind::Damaged => error,
+            Err(error) => return Err(error),
+        };
+        let file_bytes = file.size().map_err(|error| Error::io("get the size of the file", &error))?;
+        let bytes = foreign::read(file, file_bytes)?.ok_or(refusal)?;
+        Ok(Self { bytes, is_foreign: true, file_bytes })
+    }
+
+    fn parse(self) -> Result<Header> {
+        let header = if self.is_foreign { foreign::parse(&self.bytes) } else { Header::parse(&self.bytes) }?;
+        header.check_size(self.file_bytes)?;
+        Ok(header)
+    }
+}
+
 /// A read stops quietly at the end of a file, so one that shrank while it was open must be noticed separately.
 fn check_size(file: &File, header: &Header) -> Result<()> {
     file.communicator()
@@ -200,12 +246,25 @@ struct Reader<'c> {
 }
 
 impl Reader<'_> {
+    fn restore(&mut self, request: Restore<'_>) -> Result<()> {
+        let comm = self.file.communicator().clone();
+        let mut arrays = match restore::resolve(request, self.header, &comm) {
+            Ok(arrays) => arrays,
+            Err(error) => return self.read(Err(error)),
+        };
+        self.read(Ok(arrays.iter_mut().filter_map(Resolved::prerequisite).collect()))?;
+
+        let misfits = Misfits::default();
+        let pieces: Result<Vec<_>> = arrays.into_iter().map(|array| array.into_pieces(&misfits)).collect();
+        self.read(pieces.map(|pieces| pieces.into_iter().flatten().collect()))?;
+        comm.settle("finish a restore", misfits.verdict().map_err(|misfit| misfit.on_rank(comm.rank())), || Ok(()))
+    }
+
     /// Reads this rank's pieces, unless any rank brings an error.
     fn read(&mut self, pieces: Result<Vec<Piece<'_>>>) -> Result<()> {
         let comm = self.file.communicator();
         let (pieces, blocks) = match pieces {
-            Ok(mut pieces) => {
-                pieces.retain(|piece| !piece.span().is_empty());
+            Ok(pieces) => {
                 let blocks = union(pieces.iter().map(|piece| self.header.widen(piece.span())).collect());
                 (pieces, Ok(blocks))
             }
@@ -220,15 +279,14 @@ impl Reader<'_> {
     fn read_blocks(&mut self, blocks: Vec<Range<u64>>, pieces: Vec<Piece<'_>>) -> Result<()> {
         let Some((first, last)) = blocks.first().zip(blocks.last()) else { return Ok(()) };
         let mut checker = Checker::new(self.header, self.file.storage_file().clone(), None);
-        checker.prefetch(first.start..last.end);
         let mut batch = ReadBatch::new();
-        for Piece { offset, file_type, sink } in pieces {
-            match file_type {
-                Some(file_type) => batch.push(offset, &file_type, sink),
-                None => batch.push_at(offset, sink),
-            }
+        for Piece { offset, entry } in pieces {
+            batch.push(offset, &entry.file_type, entry.data);
         }
-        batch.visit_regions(blocks.iter().cloned(), self.header.block_bytes, &mut checker);
+        if self.header.has_checksums() {
+            checker.prefetch(first.start..last.end);
+            batch.visit_regions(blocks.iter().cloned(), self.header.block_bytes, &mut checker);
+        }
         self.file.read_batch_all(batch)?;
         check_size(self.file, self.header)?;
         *self.verified = union([std::mem::take(self.verified), blocks].concat());

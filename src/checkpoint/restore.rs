@@ -1,197 +1,143 @@
-//! What one rank wants from a checkpoint, and the check of that against the header.
+//! Checking what one rank wants against a checkpoint's header, and finding where it lies.
 
 use std::ops::Range;
-use std::slice;
 
-use safetensors::Dtype;
-
-use super::array::{ArrayInfo, Form, short_list};
-use super::header::{Header, bounds_name};
-use super::part::{Part, Stored};
-use crate::{Conversion, Datatype, Element, Error, ErrorKind, Result, Sink};
-
-/// The arrays to restore, and where to put them.
-///
-/// It may name only some of the checkpoint's arrays, and different ones on different ranks. Parts may overlap and need
-/// not cover the array. How an array was saved does not matter, only its type and shape.
-#[derive(Default)]
-#[must_use = "nothing is read until a checkpoint restores this"]
-pub struct Restore<'a> {
-    wanted: Vec<(String, Result<Target<'a>>)>,
-}
-
-enum Target<'a> {
-    Fixed(Stored, Sink<'a>),
-    /// A vector that takes its length from the file. The form is that of one element.
-    Vector(Form, Amount, Resize<'a>),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Amount {
-    Whole,
-    RankShare,
-}
-
-type Resize<'a> = Box<dyn FnOnce(u64) -> Result<Sink<'a>> + 'a>;
-
-impl<'a> Restore<'a> {
-    /// A request for nothing.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// This rank's `part` of an array, into `data`.
-    pub fn array<T: Element>(self, name: impl Into<String>, part: &Part, data: &'a mut [T]) -> Self {
-        self.add(name.into(), part.sink(data).map(|(stored, sink)| Target::Fixed(stored, sink)))
-    }
-
-    /// This rank's share of a [per-rank array](super::State::per_rank), which replaces the contents of `data`.
-    ///
-    /// On as many ranks as saved it, each gets its own elements back. On any other number the elements are split
-    /// evenly, in order, so that arrays of equal length stay in step.
-    pub fn per_rank<T: Element + Default>(self, name: impl Into<String>, data: &'a mut Vec<T>) -> Self {
-        self.add_vector(name.into(), Amount::RankShare, data)
-    }
-
-    /// All of a one-dimensional array, which must be as long as `data`.
-    pub fn replicated<T: Element>(self, name: impl Into<String>, data: &'a mut [T]) -> Self {
-        self.add(name.into(), Stored::whole::<T>(&[data.len() as u64]).map(|stored| Target::Fixed(stored, data.into())))
-    }
-
-    /// A single [value](super::State::value).
-    pub fn value<T: Element>(self, name: impl Into<String>, value: &'a mut T) -> Self {
-        self.add(
-            name.into(),
-            Stored::whole::<T>(&[]).map(|stored| Target::Fixed(stored, slice::from_mut(value).into())),
-        )
-    }
-
-    /// All of an array of any shape, in C order, which replaces the contents of `data`.
-    pub fn whole<T: Element + Default>(self, name: impl Into<String>, data: &'a mut Vec<T>) -> Self {
-        self.add_vector(name.into(), Amount::Whole, data)
-    }
-
-    fn add_vector<T: Element + Default>(self, name: String, amount: Amount, data: &'a mut Vec<T>) -> Self {
-        let resize: Resize<'a> = Box::new(move |len| {
-            let len = usize::try_from(len).unwrap_or(usize::MAX);
-            data.try_reserve_exact(len.saturating_sub(data.len()))
-                .map_err(|error| Error::invalid(format!("cannot hold {len} elements: {error}")))?;
-            data.resize(len, T::default());
-            Ok(Sink::from(data))
-        });
-        self.add(name, Form::of::<T>(&[]).map(|element| Target::Vector(element, amount, resize)))
-    }
-
-    fn add(mut self, name: String, target: Result<Target<'a>>) -> Self {
-        self.wanted.push((name, target));
-        self
-    }
-
-    /// Finds every array in the header and compares it with the request. The caller's memory is not touched.
-    pub(super) fn resolve<'h>(self, header: &'h Header, rank: usize, ranks: usize) -> Result<Vec<Resolved<'a, 'h>>> {
-        let resolve = |(name, target): (String, Result<Target<'a>>)| {
-            let array = find(header, &name)?;
-            let target = target.and_then(|target| target.check(array).map(|()| target));
-            let target = target.map_err(|error| error.context(format_args!("array {name:?}")))?;
-            let mut resolved = Resolved { array, target, rows: [0; 2], saved_rows_offset: None };
-            if let Target::Vector(_, Amount::RankShare, _) = resolved.target {
-                let split = |rank: usize| (u128::from(array.shape()[0]) * rank as u128 / ranks as u128) as u64;
-                resolved.rows = [split(rank), split(rank + 1)];
-                resolved.saved_rows_offset = header
-                    .find(&bounds_name(&name))
-                    .filter(|bounds| bounds.form.dtype == Dtype::U64 && bounds.shape() == [ranks as u64 + 1])
-                    .map(|bounds| bounds.bytes.start + 8 * rank as u64);
-            }
-            Ok(resolved)
-        };
-        self.wanted.into_iter().map(resolve).collect()
-    }
-}
-
-pub(super) fn find<'h>(header: &'h Header, name: &str) -> Result<&'h ArrayInfo> {
-    header.find(name).ok_or_else(|| {
-        let names = short_list(header.named_arrays().map(|array| format!("{:?}", array.name)));
-        Error::invalid(format!("the checkpoint has no array {name:?}; it has {names}"))
-    })
-}
-
-impl Target<'_> {
-    fn check(&self, array: &ArrayInfo) -> Result<()> {
-        let found = &*array.form;
-        let wanted = match self {
-            Self::Fixed(stored, sink) if *stored.form == *found => return sink.check().map(drop),
-            Self::Fixed(stored, _) => stored.form.to_string(),
-            Self::Vector(element, amount, _) => {
-                let same_type = (element.dtype, &element.record) == (found.dtype, &found.record);
-                match (found.shape.strip_suffix(&element.shape[..]), amount) {
-                    (Some([_]), _) | (Some(_), Amount::Whole) if same_type => return Ok(()),
-                    (_, Amount::Whole) => format!("an array of elements {element}"),
-                    (_, Amount::RankShare) => format!("a list of elements {element}"),
-                }
-            }
-        };
-        Err(Error::invalid(format!("it is stored as {found}, but was asked for as {wanted}")))
-    }
-}
+use super::array::ArrayInfo;
+use super::dtype::Dtype;
+use super::form::{Form, Reading};
+use super::header::{BOUND_BYTES, Header, bounds_name};
+use crate::array::{Amount, Entry, Misfits, Part, Restore, Target, Wanted};
+use crate::{Block, ByteOrder, Communicator, Datatype, Error, ErrorKind, Result, Sink};
 
 /// One entry of a read.
 pub(super) struct Piece<'a> {
     pub offset: u64,
-    /// `None` if it is contiguous.
-    pub file_type: Option<Datatype>,
-    pub sink: Sink<'a>,
+    pub entry: Entry<Sink<'a>>,
 }
 
-impl<'a> Piece<'a> {
-    fn new(offset: u64, file_type: Option<Datatype>, sink: Sink<'a>) -> Self {
-        let sink = if cfg!(target_endian = "big") { sink.converted(Conversion::LittleEndian) } else { sink };
-        Self { offset, file_type, sink }
-    }
-
+impl Piece<'_> {
     /// From its first byte in the file to its last.
     pub fn span(&self) -> Range<u64> {
-        let (first, len) = match &self.file_type {
-            Some(layout) if layout.size() > 0 => {
-                (layout.true_lower_bound().cast_unsigned(), layout.true_extent().cast_unsigned())
-            }
-            _ => (0, self.sink.check().unwrap_or(0)),
-        };
-        self.offset + first..self.offset + first + len
+        let start = self.offset + self.entry.file_type.true_lower_bound().cast_unsigned();
+        start..start + self.entry.file_type.true_extent().cast_unsigned()
     }
 }
 
 /// A request that matches an array of the checkpoint.
 pub(super) struct Resolved<'a, 'h> {
     array: &'h ArrayInfo,
+    reading: Reading,
     target: Target<'a>,
-    /// For a per-rank array: the start and end of this rank's share.
+    /// For a list: the start and end of this rank's share.
     rows: [u64; 2],
     /// Where the file holds the `rows` that this rank saved, if they apply.
     saved_rows_offset: Option<u64>,
 }
 
+/// Finds every array in the header and compares it with the request. The caller's memory is not touched.
+pub(super) fn resolve<'a, 'h>(
+    request: Restore<'a>,
+    header: &'h Header,
+    comm: &Communicator,
+) -> Result<Vec<Resolved<'a, 'h>>> {
+    let resolve = |Wanted { name, target }: Wanted<'a>| {
+        let array = header.find_or_list(&name)?;
+        let resolved = target.and_then(|target| {
+            let reading = reading_for(&target, &array.form, request.converts)?;
+            let mut resolved = Resolved { array, reading, target, rows: [0; 2], saved_rows_offset: None };
+            resolved.find_rows(header, comm)?;
+            Ok(resolved)
+        });
+        resolved.map_err(|error| error.context(format_args!("array {name:?}")))
+    };
+    request.wanted.into_iter().map(resolve).collect()
+}
+
+fn reading_for(target: &Target<'_>, found: &Form, converts: bool) -> Result<Reading> {
+    let element = match target {
+        Target::Fixed(share) => &share.element,
+        Target::Sized(growing) => &growing.element,
+    };
+    let has_right_shape = |reading: &Reading| match target {
+        Target::Fixed(share) => reading.shape == share.part.whole(),
+        Target::Sized(growing) => growing.amount == Amount::Whole || reading.shape.len() == 1,
+    };
+    if let Some(reading) = found.reading_as(element, converts)?.filter(has_right_shape) {
+        return Ok(reading);
+    }
+    let wanted = match target {
+        Target::Fixed(share) => Form::of(element, share.part.whole())?.to_string(),
+        Target::Sized(growing) if growing.amount == Amount::Whole => {
+            format!("an array of elements {}", Form::of(element, &[])?)
+        }
+        Target::Sized(_) => format!("a list of elements {}", Form::of(element, &[])?),
+    };
+    let would_convert = found.reading_as(element, true)?.is_some_and(|reading| has_right_shape(&reading));
+    let advice = if would_convert { "; `Restore::converting` allows that" } else { "" };
+    Err(Error::invalid(format!("it is stored as {found}, but was asked for as {wanted}{advice}")))
+}
+
 impl<'a> Resolved<'a, '_> {
-    /// What must be read before [`into_piece`](Self::into_piece).
-    pub fn prerequisite(&mut self) -> Option<Piece<'_>> {
-        Some(Piece::new(self.saved_rows_offset?, None, (&mut self.rows).into()))
+    /// Decides which rows of a list fall to this rank.
+    fn find_rows(&mut self, header: &Header, comm: &Communicator) -> Result<()> {
+        let amount = match &self.target {
+            Target::Sized(growing) if growing.amount != Amount::Whole => growing.amount,
+            _ => return Ok(()),
+        };
+        let (rank, ranks) = (comm.rank() as u64, comm.size() as u64);
+        let rows = self.reading.shape[0];
+        let bounds = header.find(&bounds_name(&self.array.name));
+        let bounds = bounds.filter(|bounds| bounds.form.dtype == Dtype::U64 && bounds.shape().len() == 1);
+        let may_split = amount == Amount::RankShare && !self.array.form.is_rank_local;
+        match bounds {
+            Some(bounds) if bounds.shape()[0] == ranks + 1 => {
+                self.saved_rows_offset = Some(bounds.bytes.start + BOUND_BYTES * rank);
+            }
+            _ if may_split => {
+                let split = |rank: u64| (u128::from(rows) * u128::from(rank) / u128::from(ranks)) as u64;
+                self.rows = [split(rank), split(rank + 1)];
+            }
+            Some(bounds) => {
+                let saved_ranks = bounds.shape()[0].saturating_sub(1);
+                return Err(Error::invalid(format!(
+                    "it belongs to the {saved_ranks} ranks that saved it, and cannot be restored on {ranks}"
+                )));
+            }
+            None => return Err(Error::invalid("it was not saved rank by rank")),
+        }
+        if amount == Amount::RankValue && rows != ranks {
+            return Err(Error::invalid(format!("it has {rows} elements, not one for each of the {ranks} ranks")));
+        }
+        Ok(())
     }
 
-    pub fn into_piece(self) -> Result<Piece<'a>> {
-        let Self { array, rows: [first, end], .. } = self;
-        let Range { start: offset, end: array_end } = array.bytes;
-        let piece = match self.target {
-            Target::Fixed(stored, sink) => Ok(Piece::new(offset, stored.file_type, sink)),
-            Target::Vector(element, Amount::Whole, resize) => {
-                let element_bytes = element.bytes().expect("an element fits in memory");
-                resize((array_end - offset) / element_bytes).map(|sink| Piece::new(offset, None, sink))
+    /// What must be read before [`into_pieces`](Self::into_pieces).
+    pub fn prerequisite(&mut self) -> Option<Piece<'_>> {
+        let data = Sink::from(&mut self.rows).converted(ByteOrder::Little.into());
+        Some(Piece { offset: self.saved_rows_offset?, entry: Entry { file_type: Datatype::of::<[u64; 2]>(), data } })
+    }
+
+    pub fn into_pieces(self, misfits: &Misfits) -> Result<Vec<Piece<'a>>> {
+        let ArrayInfo { name, bytes, .. } = self.array;
+        let context = format!("array {name:?}");
+        let entries = self.into_entries(&misfits.within(context.clone())).map_err(|error| error.context(context))?;
+        Ok(entries.into_iter().map(|entry| Piece { offset: bytes.start, entry }).collect())
+    }
+
+    fn into_entries(self, misfits: &Misfits) -> Result<Vec<Entry<Sink<'a>>>> {
+        let Reading { stored, shape } = self.reading;
+        let [first, end] = self.rows;
+        let share = match self.target {
+            Target::Fixed(share) => share,
+            Target::Sized(growing) if growing.amount == Amount::Whole => growing.into_share(Part::all(&shape))?,
+            Target::Sized(growing) if first <= end && end <= shape[0] => {
+                growing.into_share(Part::block(&shape, &Block { start: vec![first], shape: vec![end - first] }))?
             }
-            Target::Vector(_, Amount::RankShare, resize) if first <= end && end <= array.shape()[0] => {
-                resize(end - first).map(|sink| Piece::new(offset + first * array.form.row_bytes(), None, sink))
-            }
-            Target::Vector(..) => {
-                Err(Error::new(ErrorKind::Damaged, format!("a rank's share {first}..{end} lies outside {array}")))
+            Target::Sized(_) => {
+                let cause = format!("a rank's share {first}..{end} lies outside {}", self.array);
+                return Err(Error::new(ErrorKind::Damaged, cause));
             }
         };
-        piece.map_err(|error| error.context(format_args!("array {:?}", array.name)))
+        share.stored_as(&stored, ByteOrder::Little, misfits)?.into_packed_entries()
     }
 }

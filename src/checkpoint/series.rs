@@ -154,6 +154,10 @@ impl Series {
         self.wait()?;
         let path = self.path_of(step);
         let checkpoint = Checkpoint::open_with(&self.committer.comm, &path, self.committer.file_options.clone())?;
+        if !checkpoint.has_checksums() {
+            return Err(Error::new(ErrorKind::Damaged, "the file lacks the checksums that every file of a series has")
+                .in_file(path));
+        }
         check_step(step, checkpoint.step(), &path).map(|()| checkpoint)
     }
 

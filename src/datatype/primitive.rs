@@ -32,6 +32,10 @@ pub enum Primitive {
     UnsignedLong,
     /// C's `wchar_t`: 4 bytes, but 2 in `external32`.
     WideChar,
+    /// The upper half of an `f32`, known as bfloat16.
+    BF16,
+    /// One byte that is 0 for false and 1 for true. Any other value in a file is read as true.
+    Bool,
 }
 
 /// Size and alignment of C's `long double`, which Rust cannot name.
@@ -58,8 +62,8 @@ impl Primitive {
 
     const fn size_and_alignment(self) -> (usize, usize) {
         match self {
-            Self::U8 | Self::I8 => (1, 1),
-            Self::U16 | Self::I16 | Self::F16 => (2, align_of::<u16>()),
+            Self::U8 | Self::I8 | Self::Bool => (1, 1),
+            Self::U16 | Self::I16 | Self::F16 | Self::BF16 => (2, align_of::<u16>()),
             Self::U32 | Self::I32 | Self::F32 | Self::WideChar => (4, align_of::<u32>()),
             Self::U64 | Self::I64 | Self::F64 => (8, align_of::<u64>()),
             Self::U128 | Self::I128 | Self::F128 => (16, align_of::<u128>()),

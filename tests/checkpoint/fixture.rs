@@ -7,6 +7,7 @@ use fcoll::checkpoint::{Checkpoint, Part, Restore, Series, State};
 use fcoll::{Communicator, Grid};
 use tempfile::tempdir;
 
+use crate::header::replaced;
 use crate::round_trip::{Particle, particle};
 use crate::{indices, on_ranks};
 
@@ -42,7 +43,7 @@ fn version_1_opens() {
 }
 
 #[test]
-fn what_is_written_today_is_version_1_to_the_byte() {
+fn what_is_written_today_is_version_1_to_the_byte_with_the_names_of_fields() {
     let directory = tempdir().unwrap();
     let paths = on_ranks(2, |comm| {
         let (part, field, particles) = contents(comm);
@@ -53,5 +54,6 @@ fn what_is_written_today_is_version_1_to_the_byte() {
         let mut series = Series::open(comm, &directory)?;
         series.save(1200, state).map(|()| series.path_of(1200))
     });
-    assert!(fs::read(&paths[0]).unwrap() == fs::read(path()).unwrap());
+    let names = r#""fcoll.element.particles":"[('id', '<u4'), ('position', '<f8', (3,))]","run""#;
+    assert!(fs::read(&paths[0]).unwrap() == replaced(r#""run""#, names));
 }

@@ -74,11 +74,6 @@ fn each_rule_of_the_format_is_checked() {
     ] {
         assert_error(&refusal(&replaced(from, to)), Damaged, &[phrase]);
     }
-    let foreign = safetensors::serialize(
-        [("x", safetensors::tensor::TensorView::new(safetensors::Dtype::U8, vec![99], &[0; 99]).unwrap())],
-        None,
-    );
-    assert_error(&refusal(&foreign.unwrap()), Damaged, &["does not start as an fcoll checkpoint"]);
 }
 
 #[test]

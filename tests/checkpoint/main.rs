@@ -3,13 +3,17 @@
 mod allocation;
 mod damage;
 mod faults;
+mod fields;
 mod fixture;
+mod foreign;
 mod header;
 mod kill;
 mod mistakes;
+mod model;
 #[path = "../model/particle.rs"]
 mod particle;
 mod power;
+mod rank_local;
 mod round_trip;
 mod series;
 mod simulation;

@@ -1,7 +1,8 @@
 //! npy files, without numpy.
 
+use fcoll::array::{Complex, Part, f16};
 use fcoll::formats::npy::{Header, NpyFile};
-use fcoll::{Error, ErrorKind, File, Hyperslab, Order, Sink};
+use fcoll::{Block, ElementType, Error, ErrorKind, File, Hyperslab, IndexMap, Order, ReadBatch, Sink};
 
 use crate::support::*;
 
@@ -77,16 +78,83 @@ fn data_that_does_not_fit_the_array_is_refused() {
     let create = |comm: &_| NpyFile::create(comm, &path, &header);
     let half = Hyperslab::block(&[0], &[2]);
     assert_mentions(
-        &verdict(2, |comm| create(comm)?.write_all(&half, &[1i64, 2])),
-        "I64 numbers where the file has F64",
+        &verdict(2, |comm| create(comm)?.write_all(&half, &[1, i64::MAX])),
+        "does not fit the file's type, f64",
     );
     assert_mentions(&verdict(2, |comm| create(comm)?.write_all(&half, &[1.0])), "takes 16 bytes, but the data 8");
     assert_mentions(&verdict(2, |comm| create(comm)?.write_all(&half, &[1.0; 3])), "takes 16 bytes, but the data 24");
-    assert_mentions(&verdict(2, |comm| create(comm)?.read_all(&half, &mut [0f32; 4])), "F32 numbers");
+    assert_mentions(
+        &verdict(2, |comm| create(comm)?.read_all(&half, &mut [0f32; 4])),
+        "takes 16 bytes, but the data 32",
+    );
     let beyond = |comm: &fcoll::Communicator| Hyperslab::block(&[3 * comm.rank() as u64], &[2]);
     assert_mentions(&verdict(2, |comm| create(comm)?.write_all(&beyond(comm), &[1.0; 2])), "rank 1");
     assert_eq!(std::fs::read(&path).unwrap()[128..], [0; 32]);
     assert_eq!(Header::new("double", &[1]).unwrap_err().kind(), ErrorKind::InvalidInput);
+}
+
+#[test]
+fn parts_with_ghosts_blocks_and_maps_work_in_either_order() {
+    for order in [Order::C, Order::Fortran] {
+        let (_guard, path) = scratch();
+        run(2, |comm| {
+            let row = comm.rank() as u64;
+            let halves = [2, 0].map(|column| Block { start: vec![row, column], shape: vec![1, 2] });
+            let part = Part::blocks(&[2, 4], &halves).inside(&[1, 3], &[0, 1]);
+            let first = 4 * row as i64;
+            let mut file = NpyFile::create(comm, &path, &Header::new(">i2", &[2, 4])?.with_order(order))?;
+            file.write_all(&part, &[i64::MAX, first + 2, first + 3, i64::MAX, first, first + 1])?;
+
+            let picked = Part::mapped(&[2, 4], &IndexMap::new([6, 1, 4, 6].map(Some))?);
+            let mut values = [0.0_f32; 4];
+            file.read_all(&picked, &mut values)?;
+            assert_eq!(values, [6.0, 1.0, 4.0, 6.0]);
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn a_value_that_does_not_fit_the_buffer_fails_the_read_everywhere() {
+    let (_guard, path) = scratch();
+    let error = verdict(2, |comm| {
+        let own = Part::balanced(comm, &[2]);
+        let mut file = NpyFile::create(comm, &path, &Header::new("<i4", &[2])?)?;
+        file.write_all(&own, &[256 * comm.rank() as i32])?;
+
+        let mut byte = [0_u8];
+        let mut batch = ReadBatch::new();
+        file.header().array().push_read(&mut batch, &own, &mut byte);
+        assert_mentions(&file.file().read_batch_all(batch).unwrap_err(), "`read_all` checks each one");
+        file.read_all(&own, &mut byte)
+    });
+    assert_mentions(&error, "256 does not fit the type u8");
+}
+
+#[test]
+fn booleans_half_floats_and_complex_numbers_are_read_as_such_or_as_their_bits() {
+    fn read_back<T: fcoll::Element, U: fcoll::Element + Default>(dtype: &str, value: T) -> U {
+        let (_guard, path) = scratch();
+        let (header, all) = (Header::of_type(&ElementType::of::<T>(), &[1]).unwrap(), Part::all(&[1]));
+        assert_eq!((header.dtype(), header.element_type()), (dtype, &ElementType::of::<T>()));
+        let mut file = NpyFile::create(&fcoll::Communicator::solo(), &path, &header).unwrap();
+        let mut read = [U::default()];
+        file.write_all(&all, &[value]).and_then(|_| file.read_all(&all, &mut read)).unwrap();
+        read[0]
+    }
+    assert_eq!(read_back::<bool, u8>("|b1", true), 1);
+    assert_eq!(read_back::<f16, f64>("<f2", f16::from_f32(1.5)), 1.5);
+    assert_eq!(read_back::<f16, u16>("<f2", f16::from_f32(1.5)), 0x3e00);
+    assert_eq!(read_back::<Complex<f32>, Complex<f64>>("<c8", Complex::new(1.0, 2.0)), Complex::new(1.0, 2.0));
+}
+
+#[test]
+fn names_keep_their_quotes_and_escapes() {
+    let name = "it's \\ \"ü\"\n中😀";
+    let record = ElementType::Record([(name.to_owned(), ElementType::of::<[u8; 2]>())].into());
+    let header = Header::of_type(&record, &[]).unwrap();
+    assert_eq!(header.dtype(), r#"[('it\'s \\ "\xfc"\x0a\u4e2d\U0001f600', '|u1', (2,))]"#);
+    assert_eq!(Header::new(header.dtype(), &[]).unwrap().element_type(), &record);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use fcoll::ElementType;
 use fcoll::checkpoint::{ArrayInfo, Checkpoint};
 use indicatif::HumanBytes;
 use serde_json::{Map, Value, json};
@@ -42,12 +43,20 @@ fn size_bytes(array: &ArrayInfo) -> u64 {
 
 fn describe(out: &mut impl Write, checkpoint: &Checkpoint) -> io::Result<()> {
     let (path, size) = (printable(checkpoint.path().display()), HumanBytes(checkpoint.size_bytes()));
-    writeln!(out, "{path}: step {}, {size}, format version {}", checkpoint.step(), checkpoint.format_version())?;
+    if checkpoint.has_checksums() {
+        writeln!(out, "{path}: step {}, {size}, format version {}", checkpoint.step(), checkpoint.format_version())?;
+    } else {
+        writeln!(out, "{path}: {size}, plain safetensors without a step or checksums")?;
+    }
     let names = checkpoint.arrays().map(ArrayInfo::name).chain(checkpoint.metadata_json().map(|(key, _)| key));
     let width = names.map(|name| printable(name).chars().count()).max().unwrap_or(0).min(40);
     for array in checkpoint.arrays() {
         write!(out, "  array     {:width$}  {array}, {}", printable(array.name()), HumanBytes(size_bytes(array)))?;
+        if let Ok(element @ (ElementType::Record(_) | ElementType::Complex(_))) = array.element_type() {
+            write!(out, ", elements {}", printable(element))?;
+        }
         match checkpoint.saved_ranks(array.name()) {
+            Some(ranks) if array.is_rank_local() => writeln!(out, ", local to each of {ranks} ranks")?,
             Some(ranks) => writeln!(out, ", per rank from {ranks}")?,
             None => writeln!(out)?,
         }
@@ -65,6 +74,8 @@ fn to_json(checkpoint: &Checkpoint) -> Result<Value> {
             "dtype": array.dtype(),
             "shape": array.shape(),
             "record": array.record(),
+            "element_type": array.element_type().ok().map(|element| element.to_string()),
+            "rank_local": array.is_rank_local(),
             "saved_ranks": checkpoint.saved_ranks(array.name()),
             "offset_bytes": array.bytes().start,
             "size_bytes": size_bytes(array),
@@ -75,6 +86,7 @@ fn to_json(checkpoint: &Checkpoint) -> Result<Value> {
         "path": checkpoint.path().to_string_lossy(),
         "step": checkpoint.step(),
         "format_version": checkpoint.format_version(),
+        "has_checksums": checkpoint.has_checksums(),
         "size_bytes": checkpoint.size_bytes(),
         "arrays": checkpoint.arrays().map(array).collect::<Vec<_>>(),
         "metadata": metadata.collect::<Result<Map<String, Value>>>()?,

@@ -26,6 +26,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut out = io::stdout().lock();
     let (mut any_damaged, mut any_unchecked) = (false, false);
     for (path, opened) in args.paths.iter().flat_map(|path| open_each(path)) {
+        if opened.as_ref().is_ok_and(|checkpoint| !checkpoint.has_checksums()) {
+            writeln!(out, "{}: has no checksums; its header and its size agree", printable(path.display()))?;
+            any_unchecked = true;
+            continue;
+        }
         let faults = match opened.and_then(|checkpoint| scan(checkpoint, style.clone())) {
             Ok(damage) => damage.iter().map(Damage::to_string).collect(),
             Err(error) if error.kind() == ErrorKind::Damaged => vec![error.cause().to_owned()],

@@ -1,19 +1,46 @@
 //! Conversions: which rule each number follows, compiled into a pattern that can convert any range of a stream.
 
+mod cast;
+mod long_double;
 mod pattern;
-mod quad;
 mod rule;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use cast::Cast;
 use pattern::Item;
 pub(super) use pattern::{Pattern, Span};
 use rule::Rule;
 pub(super) use rule::{Direction, MAX_NUMBER_BYTES};
+use serde::{Deserialize, Serialize};
 
+use super::pairing::Pairing;
 use crate::datatype::{self, Datatype, Primitive, Primitives};
 use crate::error::{Error, ErrorKind, Result};
+
+/// The order of the bytes of a stored number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ByteOrder {
+    /// The least significant byte first.
+    Little,
+    /// The most significant byte first.
+    Big,
+}
+
+impl ByteOrder {
+    /// The order that this machine uses.
+    pub const NATIVE: Self = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
+}
+
+impl From<ByteOrder> for Conversion {
+    fn from(byte_order: ByteOrder) -> Self {
+        match byte_order {
+            ByteOrder::Little => Self::LittleEndian,
+            ByteOrder::Big => Self::BigEndian,
+        }
+    }
+}
 
 /// How the file's numbers differ from those in memory; see [`Source::converted`](crate::Source::converted).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +95,10 @@ impl Scheme {
         }
     }
 
+    pub fn is_empty(self) -> bool {
+        self.representation.is_none() && !self.f64_as_f32
+    }
+
     /// What the file holds in place of `primitive`.
     pub fn stored(self, primitive: Primitive) -> Primitive {
         let is_external = self.representation == Some(Conversion::External32);
@@ -89,6 +120,16 @@ impl Scheme {
         Ok(Pattern::repeating(self.period(datatype.primitives(), &mut HashMap::new())?.1))
     }
 
+    /// The rules for elements whose numbers are paired like this, or `None` if no byte changes.
+    pub fn pattern_of_pairs(self, pairings: &[Pairing]) -> Result<Option<Pattern>> {
+        let mut pattern = Pattern::default();
+        for pairing in pairings {
+            let rule = self.rule_between(pairing.native, pairing.stored)?;
+            pattern.push(pairing.count * items_per_number(rule, pairing.native), Item::Number(rule));
+        }
+        Ok(if pairings.is_empty() { None } else { Pattern::repeating(Item::Group(Arc::new(pattern))) })
+    }
+
     /// One period, as a count of items. `known` keeps a pattern that many members share from being compiled again.
     fn period(
         self,
@@ -98,7 +139,7 @@ impl Scheme {
         let mixed = match primitives {
             Primitives::Uniform(primitive) => {
                 let rule = self.rule(*primitive)?;
-                return Ok((if rule == Rule::Keep { primitive.size() } else { 1 }, Item::Number(rule)));
+                return Ok((items_per_number(rule, *primitive), Item::Number(rule)));
             }
             Primitives::Mixed(mixed) => mixed,
         };
@@ -115,18 +156,39 @@ impl Scheme {
         Ok((1, item))
     }
 
-    fn rule(self, primitive: Primitive) -> Result<Rule> {
-        let swaps = match self.representation {
+    fn swaps(self) -> bool {
+        match self.representation {
             Some(Conversion::LittleEndian) => cfg!(target_endian = "big"),
             other => other.is_some() && cfg!(target_endian = "little"),
-        };
+        }
+    }
+
+    fn rule_between(self, native: Primitive, stored: Primitive) -> Result<Rule> {
+        if self.stored(native) == stored {
+            return self.rule(native);
+        }
+        if native == stored {
+            return Self { f64_as_f32: false, ..self }.rule(native);
+        }
+        let mut cast = Cast::between(native, stored);
+        cast.to.is_swapped = self.swaps();
+        if !cast.is_possible() {
+            let cause = format!("the data has {native:?} numbers, which cannot be converted to the file's {stored:?}");
+            return Err(Error::new(ErrorKind::Unsupported, cause));
+        }
+        Ok(Rule::Checked(cast))
+    }
+
+    fn rule(self, primitive: Primitive) -> Result<Rule> {
+        let swaps = self.swaps();
         Ok(match (primitive, self.stored(primitive), primitive.size()) {
+            (Primitive::Bool, ..) => Rule::Bool,
             (Primitive::F64, Primitive::F32, _) if swaps => Rule::F64AsSwappedF32,
             (Primitive::F64, Primitive::F32, _) => Rule::F64AsF32,
             (Primitive::Long, Primitive::I32, 8) => Rule::I64AsI32,
             (Primitive::UnsignedLong, Primitive::U32, 8) => Rule::U64AsU32,
             (Primitive::WideChar, Primitive::U16, _) => Rule::U32AsU16,
-            (Primitive::LongDouble, Primitive::F128, _) if cfg!(target_arch = "x86_64") => Rule::X87AsQuad,
+            (Primitive::LongDouble, Primitive::F128, _) if cfg!(target_arch = "x86_64") => Rule::X87AsBinary128,
             // Elsewhere a 16-byte long double is binary128 already, except for POWER's pair of doubles.
             (Primitive::LongDouble, Primitive::F128, size) if size != 16 || cfg!(target_arch = "powerpc64") => {
                 return Err(Error::new(ErrorKind::Unsupported, "this platform's long double cannot be converted"));
@@ -140,4 +202,9 @@ impl Scheme {
             (_, _, size) => return Err(Error::new(ErrorKind::Unsupported, format!("cannot swap {size}-byte numbers"))),
         })
     }
+}
+
+/// Numbers that stay as they are count byte by byte, so that neighbours of any sizes merge.
+fn items_per_number(rule: Rule, primitive: Primitive) -> u64 {
+    if rule == Rule::Keep { primitive.size() } else { 1 }
 }

@@ -4,18 +4,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::rule::{Direction, Rows, Rule};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// One period of a stream's numbers.
 #[derive(Debug, Default)]
 pub(crate) struct Pattern {
-    parts: Vec<Part>,
+    parts: Vec<Stretch>,
     period: Place,
-    narrows_integers: bool,
+    can_misfit_file: bool,
+    can_misfit_memory: bool,
 }
 
+/// `count` equal items within a period.
 #[derive(Debug)]
-struct Part {
+struct Stretch {
     start: Place,
     count: u64,
     item: Item,
@@ -61,6 +63,13 @@ impl Place {
 }
 
 impl Item {
+    fn can_misfit(&self, direction: Direction) -> bool {
+        match self {
+            Self::Number(rule) => rule.can_misfit(direction),
+            Self::Group(pattern) => pattern.can_misfit(direction),
+        }
+    }
+
     fn size(&self) -> Place {
         match self {
             Self::Number(rule) => {
@@ -89,26 +98,26 @@ impl Pattern {
 
     /// Appends `count` items, merging equal neighbours.
     pub(super) fn push(&mut self, count: u64, item: Item) {
-        match &item {
-            Item::Number(rule) => self.narrows_integers |= rule.narrows_integers(),
-            Item::Group(group) => match &group.parts[..] {
-                [only] => return self.push(count * only.count, only.item.clone()),
-                _ => self.narrows_integers |= group.narrows_integers,
-            },
+        if let Item::Group(group) = &item
+            && let [only] = &group.parts[..]
+        {
+            return self.push(count * only.count, only.item.clone());
         }
+        self.can_misfit_file |= item.can_misfit(Direction::ToFile);
+        self.can_misfit_memory |= item.can_misfit(Direction::ToMemory);
         let start = self.period;
         self.period = start.after(count, item.size());
         match (self.parts.last_mut(), &item) {
-            (Some(Part { item: Item::Number(last), count: total, .. }), Item::Number(rule)) if last == rule => {
+            (Some(Stretch { item: Item::Number(last), count: total, .. }), Item::Number(rule)) if last == rule => {
                 *total += count;
             }
-            _ => self.parts.push(Part { start, count, item }),
+            _ => self.parts.push(Stretch { start, count, item }),
         }
     }
 
     fn only_rule(&self) -> Option<Rule> {
         match self.parts[..] {
-            [Part { item: Item::Number(rule), .. }] => Some(rule),
+            [Stretch { item: Item::Number(rule), .. }] => Some(rule),
             _ => None,
         }
     }
@@ -117,8 +126,12 @@ impl Pattern {
         self.only_rule().is_some()
     }
 
-    pub fn narrows_integers(&self) -> bool {
-        self.narrows_integers
+    /// Whether some value of the one side does not fit the other, and that is an error.
+    pub fn can_misfit(&self, direction: Direction) -> bool {
+        match direction {
+            Direction::ToFile => self.can_misfit_file,
+            Direction::ToMemory => self.can_misfit_memory,
+        }
     }
 
     /// The size in the file of a whole number of periods.
@@ -172,32 +185,22 @@ impl Pattern {
     /// Converts the numbers of `span`. `from` and `to` hold exactly those.
     #[inline]
     pub fn convert(&self, direction: Direction, span: &Span, from: &[u8], to: &mut [u8]) {
-        let from_and_to = |native: u64, stored: u64| match direction {
-            Direction::ToFile => (native as usize, stored as usize),
-            Direction::ToMemory => (stored as usize, native as usize),
-        };
-        self.for_each_table(Place::default(), &span.stored, &mut |rule, Table { start, rows, stride, numbers }| {
-            let (from_at, to_at) = from_and_to(start.native - span.native.start, start.stored - span.stored.start);
-            let (from_stride_bytes, to_stride_bytes) = from_and_to(stride.native, stride.stored);
-            let rows = Rows { rows: rows as usize, numbers: numbers as usize, from_stride_bytes, to_stride_bytes };
+        self.for_each_table(Place::default(), &span.stored, &mut |rule, table| {
+            let (from_at, to_at, rows) = table.seen_from(direction, span);
             rule.apply(direction, &from[from_at..], &mut to[to_at..], rows);
         });
     }
 
-    /// Refuses an integer in `native`, the numbers of `span`, that its size in the file cannot hold.
-    pub fn check_integers_fit(&self, span: &Span, native: &[u8]) -> Result<()> {
-        let mut misfit = None;
+    /// Refuses a number in `from`, which holds those of `span`, that the other side cannot hold.
+    pub fn check_fit(&self, direction: Direction, span: &Span, from: &[u8]) -> Result<()> {
+        let mut verdict = Ok(());
         self.for_each_table(Place::default(), &span.stored, &mut |rule, table| {
-            let (native_bytes, stored_bytes) = rule.native_and_stored_bytes();
-            for row in (0..table.rows).take_while(|_| rule.narrows_integers()) {
-                let at = table.start.after(row, table.stride).native - span.native.start;
-                let numbers = &native[at as usize..][..(table.numbers * native_bytes) as usize];
-                misfit = misfit.or(rule.first_misfit(numbers).map(|value| (value, stored_bytes)));
+            let (from_at, _, rows) = table.seen_from(direction, span);
+            if verdict.is_ok() {
+                verdict = rule.check_fit(direction, &from[from_at..], rows);
             }
         });
-        misfit.map_or(Ok(()), |(value, bytes)| {
-            Err(Error::invalid(format!("the integer {value} does not fit the {bytes} bytes that external32 gives it")))
-        })
+        verdict
     }
 
     /// Covers the whole numbers `stored`, where the periods begin at `origin`.
@@ -253,6 +256,21 @@ impl Pattern {
 }
 
 impl Table {
+    /// Where the table starts within `span` on the side that is read and on the side that is written, and its rows.
+    #[inline]
+    fn seen_from(self, direction: Direction, span: &Span) -> (usize, usize, Rows) {
+        let from_and_to = |native: u64, stored: u64| match direction {
+            Direction::ToFile => (native as usize, stored as usize),
+            Direction::ToMemory => (stored as usize, native as usize),
+        };
+        let (from_at, to_at) =
+            from_and_to(self.start.native - span.native.start, self.start.stored - span.stored.start);
+        let (from_stride_bytes, to_stride_bytes) = from_and_to(self.stride.native, self.stride.stored);
+        let rows =
+            Rows { rows: self.rows as usize, numbers: self.numbers as usize, from_stride_bytes, to_stride_bytes };
+        (from_at, to_at, rows)
+    }
+
     /// The bytes `stored` of a row of numbers of this size that begins at `origin`.
     fn row(origin: Place, size: Place, stored: Range<u64>) -> Self {
         let start = origin.after(stored.start / size.stored, size);

@@ -1,7 +1,11 @@
 //! What happens to one kind of number, and the loops that do it to many.
 #![allow(unsafe_code)]
 
-use super::quad;
+use super::cast::Cast;
+use super::long_double;
+use crate::buffer::ElementType;
+use crate::datatype::Primitive;
+use crate::error::{Error, Result};
 
 /// The widest number, in memory or in the file.
 pub(crate) const MAX_NUMBER_BYTES: usize = 16;
@@ -10,6 +14,15 @@ pub(crate) const MAX_NUMBER_BYTES: usize = 16;
 pub(crate) enum Direction {
     ToFile,
     ToMemory,
+}
+
+impl Direction {
+    fn of(self, to_file: Cast) -> Cast {
+        match self {
+            Self::ToFile => to_file,
+            Self::ToMemory => to_file.reversed(),
+        }
+    }
 }
 
 /// How one number differs between memory and the file. Rules that narrow integers store big-endian.
@@ -26,7 +39,11 @@ pub(crate) enum Rule {
     I64AsI32,
     U64AsU32,
     U32AsU16,
-    X87AsQuad,
+    X87AsBinary128,
+    /// Any byte but 0 becomes 1.
+    Bool,
+    /// A change of type, in the direction of the file, under which a value that does not fit is an error.
+    Checked(Cast),
 }
 
 /// `rows` rows of `numbers` adjacent numbers each. Both sides start at the first number.
@@ -42,33 +59,45 @@ impl Rule {
     /// The size of the number in memory and in the file.
     pub(super) fn native_and_stored_bytes(self) -> (u64, u64) {
         match self {
-            Self::Keep => (1, 1),
+            Self::Keep | Self::Bool => (1, 1),
+            Self::Checked(cast) => (cast.from.primitive.size(), cast.to.primitive.size()),
             Self::Swap2 => (2, 2),
             Self::Swap4 => (4, 4),
             Self::Swap8 => (8, 8),
-            Self::Swap16 | Self::X87AsQuad => (16, 16),
+            Self::Swap16 | Self::X87AsBinary128 => (16, 16),
             Self::F64AsF32 | Self::F64AsSwappedF32 | Self::I64AsI32 | Self::U64AsU32 => (8, 4),
             Self::U32AsU16 => (4, 2),
         }
     }
 
-    pub(super) fn narrows_integers(self) -> bool {
-        matches!(self, Self::I64AsI32 | Self::U64AsU32 | Self::U32AsU16)
+    /// The cast whose misfits are errors under this rule, if it can have any.
+    fn narrowing(self, direction: Direction) -> Option<Cast> {
+        let cast = match (self, direction) {
+            (Self::Checked(cast), _) => direction.of(cast),
+            (Self::I64AsI32, Direction::ToFile) => Cast::between(Primitive::I64, Primitive::I32),
+            (Self::U64AsU32, Direction::ToFile) => Cast::between(Primitive::U64, Primitive::U32),
+            (Self::U32AsU16, Direction::ToFile) => Cast::between(Primitive::U32, Primitive::U16),
+            _ => return None,
+        };
+        cast.can_misfit().then_some(cast)
     }
 
-    /// For a rule that narrows integers: the first value in `native` that the file cannot hold.
-    pub(super) fn first_misfit(self, native: &[u8]) -> Option<i128> {
-        let (longs, ints) = (native.as_chunks().0.iter(), native.as_chunks().0.iter());
-        match self {
-            Self::I64AsI32 => {
-                longs.map(|n| i64::from_ne_bytes(*n)).find(|n| i32::try_from(*n).is_err()).map(i128::from)
-            }
-            Self::U64AsU32 => {
-                longs.map(|n| u64::from_ne_bytes(*n)).find(|n| u32::try_from(*n).is_err()).map(i128::from)
-            }
-            Self::U32AsU16 => ints.map(|n| u32::from_ne_bytes(*n)).find(|n| u16::try_from(*n).is_err()).map(i128::from),
-            _ => None,
-        }
+    pub(super) fn can_misfit(self, direction: Direction) -> bool {
+        self.narrowing(direction).is_some()
+    }
+
+    /// Refuses the first number in `from` that the other side cannot hold.
+    pub(super) fn check_fit(self, direction: Direction, from: &[u8], rows: Rows) -> Result<()> {
+        let Some(cast) = self.narrowing(direction) else { return Ok(()) };
+        let row_bytes = rows.numbers * cast.from.primitive.size() as usize;
+        let misfit_in = |row: usize| cast.first_misfit(&from[row * rows.from_stride_bytes..][..row_bytes]);
+        let Some(value) = (0..rows.rows).find_map(misfit_in) else { return Ok(()) };
+        let to = ElementType::Number(cast.to.primitive);
+        Err(Error::invalid(match (self, direction) {
+            (Self::Checked(_), Direction::ToFile) => format!("the value {value} does not fit the file's type, {to}"),
+            (Self::Checked(_), Direction::ToMemory) => format!("the file's value {value} does not fit the type {to}"),
+            _ => format!("the integer {value} does not fit the {} bytes that external32 gives it", to.size_bytes()),
+        }))
     }
 
     pub(super) fn apply(self, direction: Direction, from: &[u8], to: &mut [u8], rows: Rows) {
@@ -94,6 +123,8 @@ impl Rule {
         let widen = |bits| f64::from(f32::from_bits(bits)).to_ne_bytes();
         match (self, direction) {
             (Self::Keep, _) => rows.map(from, to, |n: [u8; 1]| n),
+            (Self::Bool, _) => rows.map(from, to, |[byte]: [u8; 1]| [u8::from(byte != 0)]),
+            (Self::Checked(cast), _) => rows.cast(direction.of(cast), from, to),
             (Self::Swap2, _) => rows.map(from, to, |n| u16::from_le_bytes(n).to_be_bytes()),
             (Self::Swap4, _) => rows.map(from, to, |n| u32::from_le_bytes(n).to_be_bytes()),
             (Self::Swap8, _) => rows.map(from, to, |n| u64::from_le_bytes(n).to_be_bytes()),
@@ -109,8 +140,12 @@ impl Rule {
             (Self::U64AsU32, ToMemory) => rows.map(from, to, |n| u64::from(u32::from_be_bytes(n)).to_ne_bytes()),
             (Self::U32AsU16, ToFile) => rows.map(from, to, |n| (u32::from_ne_bytes(n) as u16).to_be_bytes()),
             (Self::U32AsU16, ToMemory) => rows.map(from, to, |n| u32::from(u16::from_be_bytes(n)).to_ne_bytes()),
-            (Self::X87AsQuad, ToFile) => rows.map(from, to, |n| quad::from_x87(u128::from_le_bytes(n)).to_be_bytes()),
-            (Self::X87AsQuad, ToMemory) => rows.map(from, to, |n| quad::to_x87(u128::from_be_bytes(n)).to_le_bytes()),
+            (Self::X87AsBinary128, ToFile) => {
+                rows.map(from, to, |n| long_double::from_x87(u128::from_le_bytes(n)).to_be_bytes())
+            }
+            (Self::X87AsBinary128, ToMemory) => {
+                rows.map(from, to, |n| long_double::to_x87(u128::from_be_bytes(n)).to_le_bytes())
+            }
         }
     }
 }
@@ -118,6 +153,13 @@ impl Rule {
 impl Rows {
     /// Rows shorter than this cannot fill a vector register, and go faster column by column.
     const MIN_VECTOR_NUMBERS: usize = 8;
+
+    fn cast(self, cast: Cast, from: &[u8], to: &mut [u8]) {
+        let from_bytes = self.numbers * cast.from.primitive.size() as usize;
+        for row in 0..self.rows {
+            cast.apply(&from[row * self.from_stride_bytes..][..from_bytes], &mut to[row * self.to_stride_bytes..]);
+        }
+    }
 
     #[inline(always)]
     fn map<const FROM: usize, const TO: usize>(

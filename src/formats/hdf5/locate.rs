@@ -1,8 +1,9 @@
 //! Finding out where a dataset's bytes lie and what they mean, and refusing those that only the library can decode.
 
-use super::library::dataset::Layout;
-use super::library::types::{FloatSize, IntSize, TypeDescriptor};
-use super::{failed, library};
+use hdf5_metno as library;
+use library::dataset::Layout;
+use library::types::{FloatSize, IntSize, TypeDescriptor};
+
 use crate::formats::{ByteOrder, StoredArray};
 use crate::{Datatype, Error, ErrorKind, Order, Primitive, Result};
 
@@ -67,7 +68,8 @@ fn datatype(descriptor: &TypeDescriptor) -> Result<Datatype> {
         TypeDescriptor::Integer(size) => integer(size, true),
         TypeDescriptor::Unsigned(size) => integer(size, false),
         TypeDescriptor::Enum(members) => integer(&members.size, members.signed),
-        TypeDescriptor::Boolean => Ok(Datatype::primitive(U8)),
+        TypeDescriptor::Boolean => Ok(Datatype::primitive(Bool)),
+        TypeDescriptor::Float(FloatSize::U2) => Ok(Datatype::primitive(F16)),
         TypeDescriptor::Float(FloatSize::U4) => Ok(Datatype::primitive(F32)),
         TypeDescriptor::Float(FloatSize::U8) => Ok(Datatype::primitive(F64)),
         TypeDescriptor::FixedAscii(len) | TypeDescriptor::FixedUnicode(len) => {
@@ -82,4 +84,8 @@ fn datatype(descriptor: &TypeDescriptor) -> Result<Datatype> {
         }
         other => Err(Error::invalid(other.to_string())),
     }
+}
+
+pub(super) fn failed(error: library::Error) -> Error {
+    Error::new(ErrorKind::Io, format!("HDF5: {error}"))
 }

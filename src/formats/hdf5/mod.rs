@@ -29,11 +29,13 @@ use std::path::Path;
 pub use hdf5_metno as library;
 use library::DatasetBuilderEmpty;
 use library::dataset::{AllocTime, Layout};
+use locate::failed;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::StoredArray;
-use crate::{Communicator, Error, ErrorKind, File, Hyperslab, Report, Result, Sink, Source};
+use crate::array::ToPart;
+use crate::{Communicator, File, Report, Result, Sink, Source};
 
 /// Starts a dataset of `T` that all ranks can fill: contiguous, with its space reserved at once. Go on with
 /// `.shape(..)` and `.create(name)`.
@@ -103,14 +105,14 @@ impl Hdf5File {
         })
     }
 
-    /// Writes the elements `slab` of a dataset, which `data` holds in C order. See [`StoredArray`].
-    pub fn write_all<'a>(&mut self, name: &str, slab: &Hyperslab, data: impl Into<Source<'a>>) -> Result<Report> {
-        self.dataset(name)?.write_all(&mut self.file, slab, data)
+    /// Writes the elements `part` of a dataset, which `data` holds in C order. See [`StoredArray`].
+    pub fn write_all<'a>(&mut self, name: &str, part: &impl ToPart, data: impl Into<Source<'a>>) -> Result<Report> {
+        self.dataset(name)?.write_all(&mut self.file, part, data)
     }
 
-    /// Reads the elements `slab` of a dataset into `data`, in C order.
-    pub fn read_all<'a>(&mut self, name: &str, slab: &Hyperslab, data: impl Into<Sink<'a>>) -> Result<Report> {
-        self.dataset(name)?.read_all(&mut self.file, slab, data)
+    /// Reads the elements `part` of a dataset into `data`, in C order.
+    pub fn read_all<'a>(&mut self, name: &str, part: &impl ToPart, data: impl Into<Sink<'a>>) -> Result<Report> {
+        self.dataset(name)?.read_all(&mut self.file, part, data)
     }
 
     /// The file underneath, for `sync`, hints, statistics, batches and nonblocking calls.
@@ -143,8 +145,4 @@ fn edit(file: library::File, lay_out: impl FnOnce(&library::File) -> library::Re
     // Closing alone writes nothing if the caller has kept a handle.
     file.flush()?;
     file.close()
-}
-
-fn failed(error: library::Error) -> Error {
-    Error::new(ErrorKind::Io, format!("HDF5: {error}"))
 }

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use py_literal::Value;
 use serde::{Deserialize, Serialize};
 
-use super::dtype::{self, lengths};
+use super::dtype::{NumpyType, describe};
+use super::literal::{Literal, malformed};
 use crate::formats::StoredArray;
-use crate::{Error, ErrorKind, File, Order, ReadBatch, Result};
+use crate::{ByteOrder, ElementType, Error, ErrorKind, File, Order, ReadBatch, Result};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// The magic string, the version, and the length as versions 2 and 3 store it.
@@ -15,7 +15,7 @@ const LONG_PREFIX_BYTES: usize = MAGIC.len() + 2 + 4;
 const DATA_ALIGNMENT_BYTES: usize = 64;
 const MAX_TEXT_BYTES: usize = 1 << 20;
 /// Enough for structures seven levels deep.
-const MAX_BRACKET_DEPTH: u32 = 16;
+const MAX_BRACKET_DEPTH: usize = 16;
 /// numpy's own limit.
 const MAX_AXES: usize = 64;
 
@@ -24,6 +24,7 @@ const MAX_AXES: usize = 64;
 pub struct Header {
     /// A Python literal.
     descr: String,
+    element_type: ElementType,
     array: StoredArray,
 }
 
@@ -32,13 +33,23 @@ impl Header {
     /// fields such as `"[('id', '<u4'), ('position', '<f8', (3,))]"`.
     pub fn new(dtype: &str, shape: &[u64]) -> Result<Self> {
         let descr = match dtype.trim() {
-            fields if fields.starts_with('[') => parse(fields),
-            plain => Ok(Value::String(plain.into())),
+            fields if fields.starts_with('[') => Literal::parse(fields, MAX_BRACKET_DEPTH),
+            plain => Ok(Literal::String(plain.into())),
         };
-        descr.and_then(|descr| Self::of(&descr, shape.into(), Order::C, 0)).map_err(|error| match error.kind() {
-            ErrorKind::Damaged => Error::invalid(error.cause()),
-            _ => error,
-        })
+        descr.and_then(|descr| Self::of(&descr, shape.into(), Order::C, 0)).map_err(blame_caller)
+    }
+
+    /// An array of `shape` in C order, whose elements are little-endian and have no padding. An element such as
+    /// `[f64; 3]` adds axes to the shape, as it does in numpy.
+    pub fn of_type(mut element_type: &ElementType, shape: &[u64]) -> Result<Self> {
+        let mut shape = shape.to_vec();
+        while let ElementType::Array(item, count) = element_type {
+            shape.push(*count);
+            element_type = item;
+        }
+        let descr =
+            describe(element_type).ok_or_else(|| Error::invalid(format!("numpy has no type {element_type}")))?;
+        Self::of(&descr, shape, Order::C, 0).map_err(blame_caller)
     }
 
     /// The same array, stored in `order`.
@@ -53,6 +64,11 @@ impl Header {
         self.descr.trim_matches('\'')
     }
 
+    /// The type of an element.
+    pub fn element_type(&self) -> &ElementType {
+        &self.element_type
+    }
+
     /// The length of each axis.
     pub fn shape(&self) -> &[u64] {
         &self.array.shape
@@ -63,14 +79,18 @@ impl Header {
         &self.array
     }
 
-    fn of(descr: &Value, shape: Vec<u64>, order: Order, offset_bytes: u64) -> Result<Self> {
+    fn of(descr: &Literal, shape: Vec<u64>, order: Order, offset_bytes: u64) -> Result<Self> {
         if shape.len() > MAX_AXES {
             return Err(malformed(format!("the array has {} axes, and numpy allows {MAX_AXES}", shape.len())));
         }
-        let (element, byte_order) = dtype::element(descr)?;
+        let NumpyType { element_type, layout: element, byte_order } = NumpyType::parse(descr)?;
+        if element_type.widest_number_bytes() > size_of::<u64>() as u64 {
+            return Err(malformed("numpy has no integers of 128 bits"));
+        }
+        let byte_order = byte_order.unwrap_or(ByteOrder::NATIVE);
         let array = StoredArray { offset_bytes, shape, element, byte_order, order };
         array.end_bytes().map_err(|error| malformed(error.cause()))?;
-        Ok(Self { descr: descr.to_string(), array })
+        Ok(Self { descr: descr.to_string(), element_type, array })
     }
 
     /// The start of a file, and the header with the data's offset in it.
@@ -105,7 +125,7 @@ impl Header {
             _ => return Err(malformed("this is not an npy file: it does not start with numpy's magic string")),
         };
         if len > MAX_TEXT_BYTES {
-            return Err(too_complex());
+            return Err(Error::new(ErrorKind::Unsupported, "the npy header is too long (1 MiB at most)"));
         }
         let bytes = read_bytes(file, start as u64, len)?;
         if bytes.len() < len {
@@ -115,31 +135,33 @@ impl Header {
             3 => String::from_utf8(bytes).map_err(|_| malformed("the npy header is not UTF-8"))?,
             _ => bytes.into_iter().map(char::from).collect(), // Latin-1
         };
-        let header = Self::from_dictionary(&parse(text.trim())?, (start + len) as u64)?;
+        let header = Self::from_dictionary(&Literal::parse(text.trim(), MAX_BRACKET_DEPTH)?, (start + len) as u64)?;
         header.array.check_fits(file.size()?)?;
         Ok(header)
     }
 
-    fn from_dictionary(dictionary: &Value, offset_bytes: u64) -> Result<Self> {
-        let entries = dictionary.as_dict().ok_or_else(|| malformed("the npy header is not a dictionary"))?;
+    fn from_dictionary(dictionary: &Literal, offset_bytes: u64) -> Result<Self> {
+        let Literal::Dictionary(entries) = dictionary else {
+            return Err(malformed("the npy header is not a dictionary"));
+        };
         let get = |key: &str| {
-            let entry = entries.iter().rfind(|(name, _)| name.as_string().is_some_and(|name| name == key));
+            let entry = entries.iter().rfind(|(name, _)| name.as_str() == Some(key));
             entry.map(|(_, value)| value).ok_or_else(|| malformed(format!("the npy header lacks '{key}'")))
         };
         let order = match get("fortran_order")? {
-            Value::Boolean(true) => Order::Fortran,
-            Value::Boolean(false) => Order::C,
-            other => return Err(malformed(format!("'fortran_order' is {other}, not True or False"))),
+            Literal::Boolean(true) => Order::Fortran,
+            Literal::Boolean(false) => Order::C,
+            other => return Err(malformed(format!("'fortran_order' is {}, not True or False", other.abridged()))),
         };
-        Self::of(get("descr")?, lengths(get("shape")?)?, order, offset_bytes)
+        Self::of(get("descr")?, get("shape")?.to_shape()?, order, offset_bytes)
     }
 }
 
 /// The dictionary, as the file holds it.
 impl fmt::Display for Header {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fortran_order = Value::Boolean(self.array.order == Order::Fortran);
-        let shape = Value::Tuple(self.shape().iter().map(|&len| Value::Integer(len.into())).collect());
+        let fortran_order = Literal::Boolean(self.array.order == Order::Fortran);
+        let shape = Literal::shape(self.shape());
         write!(f, "{{'descr': {}, 'fortran_order': {fortran_order}, 'shape': {shape}, }}", self.descr)
     }
 }
@@ -153,30 +175,10 @@ fn read_bytes(file: &File, offset: u64, len: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn parse(text: &str) -> Result<Value> {
-    // The parser backtracks, reading each level of brackets up to twice. A flat list of fields is three levels deep.
-    let (mut budget, mut depth, mut quote, mut escaped) = (MAX_TEXT_BYTES << 3, 0, None, false);
-    for byte in text.bytes() {
-        match (quote, byte) {
-            (Some(_), _) if escaped => escaped = false,
-            (Some(_), b'\\') => escaped = true,
-            (Some(open), _) if open == byte => quote = None,
-            (None, b'\'' | b'"') => quote = Some(byte),
-            (None, b'(' | b'[' | b'{') if depth == MAX_BRACKET_DEPTH => return Err(too_complex()),
-            (None, b'{') if depth > 0 => return Err(malformed("the npy header has a nested dictionary")),
-            (None, b'(' | b'[' | b'{') => depth += 1,
-            (None, b')' | b']' | b'}') if depth > 0 => depth -= 1,
-            _ => {}
-        }
-        budget = budget.checked_sub(1 << depth).ok_or_else(too_complex)?;
+/// A description that comes from the program is a mistake, where one from a file would be damage.
+fn blame_caller(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Damaged => Error::invalid(error.cause()),
+        _ => error,
     }
-    text.parse().map_err(|_| malformed(format!("this is not a Python literal that numpy writes: {text:.200}")))
-}
-
-fn too_complex() -> Error {
-    Error::new(ErrorKind::Unsupported, "the npy header is too long (1 MiB at most) or too deeply nested")
-}
-
-pub(super) fn malformed(cause: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Damaged, cause)
 }

@@ -22,12 +22,16 @@
 
 mod dtype;
 mod header;
+mod literal;
 
 use std::path::Path;
 
+pub(crate) use dtype::{NumpyType, describe};
 pub use header::Header;
+pub(crate) use literal::Literal;
 
-use crate::{Communicator, File, Hyperslab, Report, Result, Sink, Source, WriteBatch};
+use crate::array::ToPart;
+use crate::{Communicator, File, Report, Result, Sink, Source, WriteBatch};
 
 /// An open `.npy` file. Every call that can fail is collective.
 pub struct NpyFile {
@@ -76,14 +80,14 @@ impl NpyFile {
         &self.header
     }
 
-    /// Writes the elements `slab`, which `data` holds in C order. See [`StoredArray`](super::StoredArray).
-    pub fn write_all<'a>(&mut self, slab: &Hyperslab, data: impl Into<Source<'a>>) -> Result<Report> {
-        self.header.array().write_all(&mut self.file, slab, data)
+    /// Writes the elements `part`, which `data` holds in C order. See [`StoredArray`](super::StoredArray).
+    pub fn write_all<'a>(&mut self, part: &impl ToPart, data: impl Into<Source<'a>>) -> Result<Report> {
+        self.header.array().write_all(&mut self.file, part, data)
     }
 
-    /// Reads the elements `slab` into `data`, in C order.
-    pub fn read_all<'a>(&mut self, slab: &Hyperslab, data: impl Into<Sink<'a>>) -> Result<Report> {
-        self.header.array().read_all(&mut self.file, slab, data)
+    /// Reads the elements `part` into `data`, in C order.
+    pub fn read_all<'a>(&mut self, part: &impl ToPart, data: impl Into<Sink<'a>>) -> Result<Report> {
+        self.header.array().read_all(&mut self.file, part, data)
     }
 
     /// The file underneath, for `sync`, statistics, batches and nonblocking calls.

@@ -41,32 +41,32 @@ mod tests {
     use super::*;
 
     const X87_ONE: u128 = 0x3fff_8000_0000_0000_0000;
-    const QUAD_ONE: u128 = 0x3fff << 112;
+    const BINARY128_ONE: u128 = 0x3fff << 112;
 
     #[test]
     fn known_values_convert_both_ways() {
         let pairs = [
             (0, 0),
             (1 << 79, SIGN),
-            (X87_ONE, QUAD_ONE),
+            (X87_ONE, BINARY128_ONE),
             (0xc000_a000_0000_0000_0000, 0xc000_4000 << 96), // -2.5
             (1, 1 << EXTRA_BITS),                            // the smallest denormal
             (0x7fff_8000_0000_0000_0000, INFINITY),
             (0x7fff_c000_0000_0000_0000, INFINITY | QUIET),
         ];
-        for (x87, quad) in pairs {
-            assert_eq!(from_x87(x87 | 0xdead_beef << 80), quad);
-            assert_eq!(to_x87(quad), x87);
+        for (x87, binary128) in pairs {
+            assert_eq!(from_x87(x87 | 0xdead_beef << 80), binary128);
+            assert_eq!(to_x87(binary128), x87);
         }
     }
 
     #[test]
     fn reading_rounds_to_nearest_even() {
         let half = 1 << (EXTRA_BITS - 1);
-        assert_eq!(to_x87(QUAD_ONE + half), X87_ONE);
-        assert_eq!(to_x87(QUAD_ONE + half + 1), X87_ONE + 1);
-        assert_eq!(to_x87(QUAD_ONE + 3 * half), X87_ONE + 2);
-        assert_eq!(to_x87(QUAD_ONE - 1), X87_ONE);
+        assert_eq!(to_x87(BINARY128_ONE + half), X87_ONE);
+        assert_eq!(to_x87(BINARY128_ONE + half + 1), X87_ONE + 1);
+        assert_eq!(to_x87(BINARY128_ONE + 3 * half), X87_ONE + 2);
+        assert_eq!(to_x87(BINARY128_ONE - 1), X87_ONE);
         assert_eq!(to_x87(INFINITY - 1), to_x87(INFINITY));
         assert_eq!(to_x87(INFINITY + 1), to_x87(INFINITY | QUIET), "a NaN with a low payload stays a NaN");
     }
