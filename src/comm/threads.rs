@@ -37,13 +37,36 @@ where
     T: Send,
     E: From<Error> + Send,
 {
+    run_on_nodes(ranks, 1, body)
+}
+
+/// Like [`run`], but the ranks pretend to fill `nodes` machines in order, for testing what a cluster would do.
+///
+/// ```
+/// let nodes = fcoll::threads::run_on_nodes(5, 2, |comm| Ok::<_, fcoll::Error>(comm.node_of(comm.rank())))?;
+/// assert_eq!(nodes, [0, 0, 0, 1, 1]);
+/// # Ok::<(), fcoll::Error>(())
+/// ```
+pub fn run_on_nodes<T, E>(
+    ranks: usize,
+    nodes: usize,
+    body: impl Fn(Communicator) -> Result<T, E> + Sync,
+) -> Result<Vec<T>, E>
+where
+    T: Send,
+    E: From<Error> + Send,
+{
     if !(1..=MAX_THREAD_RANKS).contains(&ranks) {
         return Err(Error::invalid(format!("cannot run {ranks} thread ranks: give 1 to {MAX_THREAD_RANKS}")).into());
     }
+    if !(1..=ranks).contains(&nodes) {
+        return Err(Error::invalid(format!("{ranks} ranks cannot fill {nodes} nodes")).into());
+    }
     let body = &body;
+    let communicators: Vec<_> = transports_on_nodes(ranks, nodes).into_iter().map(Communicator::new).collect();
     thread::scope(|scope| {
         let mut running = Vec::with_capacity(ranks);
-        for (rank, comm) in communicators(ranks).into_iter().enumerate() {
+        for (rank, comm) in communicators.into_iter().enumerate() {
             // On failure the remaining communicators are dropped, which releases the ranks already started.
             let handle = thread::Builder::new()
                 .name(format!("rank {rank}"))
@@ -87,6 +110,15 @@ impl Communicator {
 /// # Panics
 /// If `ranks` exceeds [`MAX_RANKS`].
 pub fn transports(ranks: usize) -> Vec<ThreadTransport> {
+    transports_on_nodes(ranks, 1)
+}
+
+/// Like [`transports`], for ranks that pretend to fill `nodes` machines in order.
+///
+/// # Panics
+/// If `ranks` exceeds [`MAX_RANKS`], or there are no nodes, or several and too few ranks to fill them.
+pub fn transports_on_nodes(ranks: usize, nodes: usize) -> Vec<ThreadTransport> {
+    assert!((1..=ranks.max(1)).contains(&nodes), "{ranks} ranks cannot fill {nodes} nodes");
     assert!(ranks <= MAX_RANKS, "{ranks} ranks are over the limit of {MAX_RANKS}");
     let cores = if ranks > 1 { cores::usable_cores() } else { 1 };
     let mailboxes: Arc<[Mailbox]> = (0..ranks).map(|_| Mailbox::default()).collect();
@@ -94,6 +126,7 @@ pub fn transports(ranks: usize) -> Vec<ThreadTransport> {
     let pools: Vec<_> = (0..ranks.min(cores)).map(|_| Pool::new(ranks.div_ceil(cores))).collect();
     let transport = |(rank, lanes)| ThreadTransport {
         rank,
+        nodes,
         lanes,
         mailboxes: Arc::clone(&mailboxes),
         pool: Arc::clone(&pools[rank % pools.len()]),
@@ -107,6 +140,7 @@ pub fn transports(ranks: usize) -> Vec<ThreadTransport> {
 #[repr(align(128))]
 pub struct ThreadTransport {
     rank: usize,
+    nodes: usize,
     lanes: Lanes,
     mailboxes: Arc<[Mailbox]>,
     pool: Arc<Pool>,
@@ -172,6 +206,10 @@ impl Transport for ThreadTransport {
 
     fn size(&self) -> usize {
         self.mailboxes.len()
+    }
+
+    fn node_of(&self, rank: usize) -> usize {
+        rank * self.nodes / self.size()
     }
 
     fn lend(&self, len_bytes: usize) -> Result<Buffer> {

@@ -17,6 +17,18 @@ fn conforms() {
 }
 
 #[test]
+fn ranks_fill_pretend_nodes_in_order_and_keep_them_in_a_split() {
+    let seen = threads::run_on_nodes(6, 3, |comm| {
+        let dealt = comm.split(Some(0), comm.rank() as i64 % 2)?.unwrap();
+        Ok::<_, Error>([comm, dealt].map(|comm| Vec::from_iter((0..6).map(|rank| comm.node_of(rank)))))
+    });
+    assert_eq!(seen.unwrap()[5], [[0, 0, 1, 1, 2, 2], [0, 1, 2, 0, 1, 2]]);
+    for nodes in [0, 3] {
+        assert_eq!(threads::run_on_nodes(2, nodes, |comm| comm.barrier()).unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+}
+
+#[test]
 fn run_returns_the_error_that_started_it() {
     for ranks in [2, 40] {
         let outcome = threads::run(ranks, |comm| {

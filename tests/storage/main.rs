@@ -2,3 +2,4 @@
 
 mod local;
 mod simulated;
+mod striped;

@@ -1,6 +1,7 @@
 //! A disk in memory that fails on purpose, for testing code that must survive real ones.
 //!
 //! It injects seeded [`Faults`], notes misuse that a kernel would punish only now and then, and loses power.
+//! [`StripedStorage`] is another simulation: that of a cluster's file system, for its speed.
 //!
 //! ```
 //! use fcoll::storage::simulated::SimulatedStorage;
@@ -24,6 +25,7 @@ mod disk;
 mod faults;
 mod file;
 mod queue;
+mod striped;
 mod tree;
 
 use std::ffi::OsString;
@@ -37,6 +39,7 @@ use self::disk::{Disk, SharedDisk};
 use self::faults::Dice;
 pub use self::faults::Faults;
 use self::file::SimulatedFile;
+pub use self::striped::{Cluster, StripedStorage, Usage};
 use self::tree::NodeId;
 use super::{Geometry, OpenMode, PathLock, Storage, StorageFile};
 
