@@ -10,6 +10,7 @@ mod measure;
 mod ranks;
 mod run;
 mod scratch;
+mod simulation;
 mod tune;
 mod words;
 mod workload;

@@ -10,8 +10,12 @@ use fcoll::comm::Launch;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::simulation::{Simulation, SimulationArgs};
+
 /// The default number of ranks is that of the cores, up to this.
 const MAX_DEFAULT_RANKS: usize = 16;
+/// A simulated cluster has this many unless it is told otherwise.
+const DEFAULT_SIMULATED_RANKS: usize = 32;
 /// More threads or processes than one machine can start.
 const MAX_LOCAL_RANKS: usize = 16_384;
 
@@ -25,6 +29,8 @@ pub struct RankArgs {
     /// How the ranks run [default: mpi under mpiexec, processes under `fcoll run`, else threads]
     #[arg(long, value_enum)]
     transport: Option<Transport>,
+    #[command(flatten)]
+    simulation: SimulationArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -38,22 +44,35 @@ enum Transport {
 }
 
 impl RankArgs {
-    /// Runs `body` on every rank. `default_ranks` is the number that the workload needs, if it needs one.
+    /// Runs `body` on every rank. `default_ranks` is the number that the workload needs, if it needs one. `body`
+    /// also gets the simulated machine, if the user asked for one.
     pub fn run(
         &self,
         default_ranks: Option<usize>,
-        body: impl Fn(Communicator) -> Result<ExitCode> + Sync,
+        body: impl Fn(Communicator, Option<&Simulation>) -> Result<ExitCode> + Sync,
     ) -> Result<ExitCode> {
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_RANKS));
         let asked = self.ranks.map(NonZeroUsize::get);
-        let ranks = asked.or(default_ranks).unwrap_or_else(cores);
+        let ranks = asked.or(default_ranks).or(self.simulation.simulate.then_some(DEFAULT_SIMULATED_RANKS));
+        let ranks = ranks.unwrap_or_else(cores);
+        if let Some(simulation) = self.simulation.build(ranks)? {
+            ensure!(
+                Launch::detect() == Launch::Plain,
+                "--simulate runs its ranks as threads: start it without a launcher"
+            );
+            let codes = fcoll::threads::run_on_nodes(ranks, simulation.nodes, |comm| {
+                comm.report_deadlocks()?;
+                body(comm, Some(&simulation))
+            });
+            return codes.map(first_failure);
+        }
         let body = |comm: Communicator| {
             ensure!(
                 asked.is_none_or(|asked| asked == comm.size()),
                 "--ranks is {ranks}, but {} were started",
                 comm.size()
             );
-            body(comm)
+            body(comm, None)
         };
         match (Launch::detect(), self.transport) {
             (Launch::Plain, Some(Transport::Mpi)) => {
@@ -66,14 +85,15 @@ impl RankArgs {
             (Launch::Plain, Some(Transport::Processes)) => crate::run::relaunch(ranks),
             (Launch::Plain, _)
             | (Launch::Processes, None | Some(Transport::Processes))
-            | (Launch::Mpi, None | Some(Transport::Mpi)) => {
-                let codes = fcoll::run(ranks, body)?;
-                Ok(codes.into_iter().find(|&code| code != ExitCode::SUCCESS).unwrap_or(ExitCode::SUCCESS))
-            }
+            | (Launch::Mpi, None | Some(Transport::Mpi)) => fcoll::run(ranks, body).map(first_failure),
             (Launch::Processes, _) => bail!("under `fcoll run`, the transport can only be processes"),
             (Launch::Mpi, _) => bail!("under an MPI launcher, the transport can only be mpi"),
         }
     }
+}
+
+fn first_failure(codes: Vec<ExitCode>) -> ExitCode {
+    codes.into_iter().find(|&code| code != ExitCode::SUCCESS).unwrap_or(ExitCode::SUCCESS)
 }
 
 /// Rank 0 does `work`, and all ranks get its value or its error.

@@ -13,6 +13,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::ranks::on_root;
+use crate::simulation::Simulation;
 
 /// Held while a file is being made, and for good once a signal has come, so that none appears after the clean-up.
 static CREATING: Mutex<()> = Mutex::new(());
@@ -39,17 +40,19 @@ pub struct ScratchArgs {
 pub struct Scratch {
     path: PathBuf,
     removes: bool,
+    /// The file system through which timed runs reach the file, if not the real one.
+    pub simulation: Option<Simulation>,
 }
 
 impl ScratchArgs {
     /// Makes the path ours by creating it. Collective.
-    pub fn claim(&self, comm: &Communicator) -> Result<Scratch> {
+    pub fn claim(&self, comm: &Communicator, simulation: Option<&Simulation>) -> Result<Scratch> {
         // An `OsString` serialises whatever its encoding.
         let path: OsString = on_root(comm, || match &self.file {
             Some(path) => claim_named(path, self.force).map(|()| path.into()),
             None => claim_any(&self.dir).map(OsString::from),
         })?;
-        Ok(Scratch { path: path.into(), removes: comm.rank() == 0 && !self.keep })
+        Ok(Scratch { path: path.into(), removes: comm.rank() == 0 && !self.keep, simulation: simulation.cloned() })
     }
 }
 

@@ -37,11 +37,11 @@ type Sample = (u64, f64);
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let (recipe, hints) = (args.workload.read()?, args.hints.hints()?);
-    args.ranks.run(recipe.ranks(), |comm| {
+    args.ranks.run(recipe.ranks(), |comm, simulation| {
         let workload = recipe.on(comm.size())?;
         ensure!(workload.name() == "cube", "--checkpoint measures --kernel cube only");
         let mut prepared = Prepared::together(&comm, &workload)?;
-        let scratch = args.scratch.claim(&comm)?;
+        let scratch = args.scratch.claim(&comm, simulation)?;
         let directory = SeriesDirectory::beside(&comm, &scratch)?;
         let (series_path, settle) = (&directory.path, args.method.settle);
         let bench = Bench { comm: &comm, hints: &hints, scratch: &scratch, series_path, settle };

@@ -17,6 +17,7 @@ use crate::hint_flags::HintArgs;
 use crate::measure::{self, Holes, Method, Prepared};
 use crate::ranks::{RankArgs, on_root};
 use crate::scratch::ScratchArgs;
+use crate::simulation::Simulation;
 use crate::workload::{Workload, WorkloadArgs};
 use report::Report;
 
@@ -36,16 +37,17 @@ pub struct Args {
     #[arg(long, conflicts_with = "json")]
     csv: bool,
     /// Run nothing: check that this file is what the workload writes
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "simulate")]
     check: Option<PathBuf>,
     /// With --check: let holes hold anything, as MPI does in a new file
     #[arg(long, requires = "check", conflicts_with = "overwrite")]
     any_holes: bool,
     /// Time saving and restoring checkpoints, beside a plain write and read of the cube kernel
     #[arg(long, conflicts_with_all = ["check", "read", "sync", "overwrite", "interface", "keep", "displacement"])]
+    #[arg(conflicts_with = "simulate")]
     checkpoint: bool,
     /// Run nothing: save the ranks' layouts and data here, for the MPI-IO baseline
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["check", "checkpoint"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["check", "checkpoint", "simulate"])]
     export: Option<PathBuf>,
     #[command(flatten)]
     workload: WorkloadArgs,
@@ -65,7 +67,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         return checkpoint::run(args);
     }
     let (recipe, hints) = (args.workload.read()?.reading(args.method.read), args.hints.hints()?);
-    args.ranks.run(recipe.ranks(), |comm| {
+    args.ranks.run(recipe.ranks(), |comm, simulation| {
         let workload = recipe.on(comm.size())?;
         match (&args.check, &args.export) {
             (Some(path), _) => on_root(&comm, || match measure::file_fault(&workload, path, args.holes())? {
@@ -73,7 +75,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                 None => Ok(writeln!(io::stdout(), "{}: every byte is right", path.display())?),
             })?,
             (_, Some(directory)) => export::export(&comm, &workload, directory)?,
-            _ => bench(&comm, args, &workload, &hints)?,
+            _ => bench(&comm, args, &workload, &hints, simulation)?,
         }
         Ok(ExitCode::SUCCESS)
     })
@@ -89,10 +91,16 @@ impl Args {
     }
 }
 
-fn bench(comm: &Communicator, args: &Args, workload: &Workload, hints: &Hints) -> Result<()> {
+fn bench(
+    comm: &Communicator,
+    args: &Args,
+    workload: &Workload,
+    hints: &Hints,
+    simulation: Option<&Simulation>,
+) -> Result<()> {
     let mut prepared = Prepared::together(comm, workload)?;
     let interface = prepared.interface(args.method.interface)?;
-    let scratch = args.scratch.claim(comm)?;
+    let scratch = args.scratch.claim(comm, simulation)?;
     scratch.remove_on_signal()?;
     let (mut runs, mut fault) = (Vec::new(), None);
     for _ in 0..args.repeats() {
@@ -115,6 +123,7 @@ fn bench(comm: &Communicator, args: &Args, workload: &Workload, hints: &Hints) -
                 ranks: comm.size(),
                 bytes: workload.bytes(),
                 calls: workload.calls(),
+                simulated: simulation.map(Simulation::machine),
             },
             figures: report::Figures::of(&runs),
             correct: fault.is_none(),

@@ -8,6 +8,7 @@ use fcoll::Statistics;
 use serde::Serialize;
 
 use crate::measure::{Measurement, Phases, Spread};
+use crate::simulation::{SimulatedMachine, SimulatedRun};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -34,6 +35,9 @@ pub struct Subject {
     pub ranks: usize,
     pub bytes: u64,
     pub calls: u64,
+    /// If present, every time and speed is a simulated one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub simulated: Option<SimulatedMachine>,
 }
 
 #[derive(Serialize)]
@@ -72,6 +76,8 @@ pub struct Run {
     pub aggregators: usize,
     pub backend: String,
     pub direct_reason: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub simulated: Option<SimulatedRun>,
 }
 
 impl Figures {
@@ -120,6 +126,7 @@ impl Run {
             aggregators: storing.aggregators,
             backend: storing.backend.to_string(),
             direct_reason: storing.direct_reason.to_string(),
+            simulated: measurement.simulated,
         }
     }
 }
@@ -127,13 +134,14 @@ impl Run {
 impl Report {
     pub fn write_csv(&self, out: impl Write) -> Result<()> {
         let mut csv = csv::Writer::from_writer(out);
-        let Subject { workload, operation, sync, overwrite, interface, transport, ranks, bytes, calls } = &self.subject;
+        let Subject { workload, operation, sync, overwrite, interface, transport, ranks, bytes, calls, .. } =
+            &self.subject;
         for (index, run) in self.figures.runs.iter().enumerate() {
             let Phases { plan, pack, exchange, write, sync: syncing } = &run.phase_seconds;
             let transfers: u64 = run.transfer_sizes.values().sum();
             // Only the last run can be wrong, since a wrong one ends the series.
             let correct = self.correct || index + 1 < self.figures.runs.len();
-            let columns: [(&str, &dyn ToString); 28] = [
+            let mut columns: Vec<(&str, &dyn ToString)> = vec![
                 ("workload", workload),
                 ("operation", operation),
                 ("sync", sync),
@@ -163,10 +171,14 @@ impl Report {
                 ("direct_reason", &run.direct_reason),
                 ("correct", &correct),
             ];
-            if index == 0 {
-                csv.write_record(columns.map(|(name, _)| name))?;
+            if let Some(simulated) = &run.simulated {
+                columns.push(("simulated_bandwidth_share", &simulated.bandwidth_share));
+                columns.push(("simulated_lock_passes", &simulated.lock_passes));
             }
-            csv.write_record(columns.map(|(_, value)| value.to_string()))?;
+            if index == 0 {
+                csv.write_record(columns.iter().map(|(name, _)| name))?;
+            }
+            csv.write_record(columns.iter().map(|(_, value)| value.to_string()))?;
         }
         Ok(csv.flush()?)
     }

@@ -19,12 +19,16 @@ fn milliseconds(seconds: f64) -> String {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut row = |label: &str, text: String| writeln!(f, "{label:<13}{text}");
-        let Subject { workload, operation, sync, overwrite, interface, transport, ranks, bytes, calls } = &self.subject;
+        let Subject { workload, operation, sync, overwrite, interface, transport, ranks, bytes, calls, simulated } =
+            &self.subject;
         let (figures, run) = (&self.figures, &self.figures.runs[self.figures.median_run]);
 
         let workload = workload.replace(char::is_control, "\u{fffd}");
         let (calls, ranks) = (counted(*calls, "call"), counted(*ranks as u64, "rank"));
         row("workload", format!("{workload}: {} in {calls} by {ranks} ({transport})", BinaryBytes(*bytes)))?;
+        if let Some(machine) = simulated {
+            row("simulated", machine.to_string())?;
+        }
         let conditions = match (*operation, overwrite) {
             ("read", _) => "from a cold cache",
             (_, true) => "over a cached file",
@@ -36,7 +40,11 @@ impl fmt::Display for Report {
             1 => "one run".to_owned(),
             runs => format!("median of {runs} runs, from {:.1} to {:.1}", figures.min_mib_per_s, figures.max_mib_per_s),
         };
-        row("speed", format!("{:.1} MiB/s ({spread})", figures.mib_per_s))?;
+        let label = if simulated.is_some() { ", simulated" } else { "" };
+        row("speed", format!("{:.1} MiB/s{label} ({spread})", figures.mib_per_s))?;
+        if let (Some(machine), Some(run)) = (simulated, &run.simulated) {
+            row("", format!("{}, {} requests", machine.in_words(figures.mib_per_s, run), run.requests))?;
+        }
 
         let Phases { plan, pack, exchange, write, sync } = run.phase_seconds;
         let rest = (run.seconds - plan - pack - exchange - write - sync).max(0.0);

@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use fcoll::{Communicator, File, Hints, IndexMap, Statistics};
 
 pub use calls::Interface;
+use clock::Cost;
 pub use clock::timed;
 pub use prepared::Prepared;
 pub use summary::{Measurement, Phases, Spread};
@@ -91,14 +92,24 @@ pub fn measure_watched(
     }
     if method.read {
         prepared.blank();
-        on_all(comm, evict(scratch.path()))?;
+    }
+    match &scratch.simulation {
+        // The real file stays in the page cache, so that the real disk adds no time.
+        Some(simulation) => on_root(comm, || {
+            simulation.reset();
+            Ok(())
+        })?,
+        None if method.read => on_all(comm, evict(scratch.path()))?,
+        None => {}
     }
     if method.settle {
         on_root(comm, || system::flush(scratch.directory()))?;
     }
     let (own, cost) = timed(comm, bytes, method.settle, || run.transfer(prepared, method))?;
     let ranks = comm.allgather(own)?;
-    Ok(Measurement { bytes, seconds: cost.seconds, extra_mib_per_rank: cost.extra_mib_per_rank, ranks })
+    let Cost { seconds, extra_mib_per_rank } = cost;
+    let measurement = Measurement { bytes, seconds, extra_mib_per_rank, ranks, simulated: None };
+    Ok(scratch.simulation.iter().fold(measurement, Measurement::in_simulated_time))
 }
 
 struct Run<'a> {
@@ -114,7 +125,10 @@ impl Run<'_> {
     /// Everything that is on the clock.
     fn transfer(&self, prepared: &mut Prepared, method: &Method) -> Result<Statistics> {
         let built = calls::Built::new(prepared, self.maps).context("cannot build the datatypes")?;
-        let options = File::options().read(true).write(!method.read).create_new(!method.read && !method.overwrite);
+        let mut options = File::options().read(true).write(!method.read).create_new(!method.read && !method.overwrite);
+        if let Some(simulation) = &self.scratch.simulation {
+            options = options.storage(simulation.storage_for(self.comm));
+        }
         let creating = self.scratch.creating();
         let mut file = options.hints(self.hints.clone()).open(self.comm, self.scratch.path())?;
         drop(creating);

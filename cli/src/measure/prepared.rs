@@ -34,7 +34,10 @@ impl Prepared {
 
     /// As [`together`](Self::together), for the same bytes as `rewrite` describes them.
     pub fn together_with(comm: &Communicator, workload: &Workload, rewrite: fn(Part) -> Part) -> Result<Self> {
-        let neighbours = || (0..comm.size()).filter(|&rank| comm.node_of(rank) == comm.node_of(comm.rank()));
+        // Threads share this machine's memory even if they pretend to be on several nodes.
+        let is_threads = comm.transport_name() == "threads";
+        let is_neighbour = |&rank: &usize| is_threads || comm.node_of(rank) == comm.node_of(comm.rank());
+        let neighbours = || (0..comm.size()).filter(is_neighbour);
         let fits = |bytes: u64| match system::memory_bytes() {
             Some(total) if bytes > total => {
                 let (needed, total) = (BinaryBytes(bytes), BinaryBytes(total));

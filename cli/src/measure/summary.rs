@@ -5,6 +5,8 @@ use std::time::Duration;
 use fcoll::Statistics;
 use serde::{Deserialize, Serialize};
 
+use crate::simulation::{SimulatedRun, Simulation};
+
 /// One timed run.
 pub struct Measurement {
     /// The bytes that the ranks moved together.
@@ -13,6 +15,7 @@ pub struct Measurement {
     pub extra_mib_per_rank: f64,
     /// What each rank did.
     pub ranks: Vec<Statistics>,
+    pub simulated: Option<SimulatedRun>,
 }
 
 /// Seconds spent in each phase, as the mean over the ranks.
@@ -27,6 +30,19 @@ pub struct Phases {
 }
 
 impl Measurement {
+    /// Turns the real times of a run that has just ended into those of the simulated clock.
+    pub(super) fn in_simulated_time(mut self, simulation: &Simulation) -> Self {
+        let slowdown = simulation.slowdown();
+        self.simulated = Some(simulation.run(self.bytes, self.seconds));
+        self.seconds /= f64::from(slowdown);
+        for rank in &mut self.ranks {
+            for phase in [&mut rank.plan, &mut rank.pack, &mut rank.exchange, &mut rank.write, &mut rank.sync] {
+                *phase /= slowdown;
+            }
+        }
+        self
+    }
+
     pub fn mib_per_s(&self) -> f64 {
         self.bytes as f64 / f64::from(1 << 20) / self.seconds
     }

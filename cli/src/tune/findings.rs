@@ -9,6 +9,7 @@ use super::candidate::{Axis, Candidate};
 use super::session::{Sample, Trial};
 use super::verdict::Verdict;
 use crate::measure::Spread;
+use crate::simulation::SimulatedMachine;
 use crate::words::printable;
 
 /// How each output starts. A file that starts otherwise is somebody else's.
@@ -24,6 +25,9 @@ pub struct Subject {
     pub bytes: u64,
     pub read: bool,
     pub sync: bool,
+    /// If present, every speed is a simulated one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub simulated: Option<SimulatedMachine>,
 }
 
 #[derive(Serialize)]
@@ -115,13 +119,21 @@ pub fn figure(mib_per_s: f64) -> String {
 
 impl Findings {
     pub fn headline(&self) -> String {
-        let Subject { workload, ranks, transport, bytes, read, sync } = &self.subject;
+        let Subject { workload, ranks, transport, bytes, read, sync, simulated } = &self.subject;
         let verb = match (read, sync) {
             (true, _) => "read",
             (false, true) => "written and synced",
             (false, false) => "written without sync",
         };
-        format!("{}: {} {verb} by {ranks} ranks ({transport})", printable(workload), indicatif::BinaryBytes(*bytes))
+        let place = if simulated.is_some() { " on a simulated file system" } else { "" };
+        let bytes = indicatif::BinaryBytes(*bytes);
+        format!("{}: {bytes} {verb} by {ranks} ranks ({transport}){place}", printable(workload))
+    }
+
+    /// The share of the bandwidth and the lock passes of a row, if it was simulated.
+    pub fn simulated_figures(&self, row: &Row) -> Option<String> {
+        let run = row.typical.as_ref()?.simulated?;
+        Some(self.subject.simulated.as_ref()?.in_words(row.median(), &run))
     }
 
     /// The hints to keep: the winner's, unless it failed its rematch or, lacking one, has fallen behind.
@@ -158,7 +170,14 @@ impl Findings {
             }
         }
         let mut text = format!("{PROFILE_MARK}. Use it with FCOLL_HINTS=profile.toml.\n");
-        writeln!(text, "# {}\n# {}\n", self.headline(), self.verdict)?;
+        writeln!(text, "# {}", self.headline())?;
+        if let Some(machine) = &self.subject.simulated {
+            writeln!(text, "# Simulated: {machine}.")?;
+        }
+        if let Some(figures) = self.simulated_figures(self.chosen()) {
+            writeln!(text, "# There, these hints had {figures}.")?;
+        }
+        writeln!(text, "# {}\n", self.verdict)?;
         for (key, value) in lines {
             let is_bare = value.parse::<u32>().is_ok() || value.parse::<bool>().is_ok();
             writeln!(text, "{key} = {}", if is_bare { value } else { format!("\"{value}\"") })?;
@@ -169,13 +188,18 @@ impl Findings {
     pub fn csv(&self) -> Result<Vec<u8>> {
         let mut table = csv::Writer::from_writer(Vec::new());
         let more = ["min_mib_per_s", "max_mib_per_s", "strategy", "aggregators", "direct", "cut_short"];
-        table.write_record(CSV_MARK.split(',').chain(more))?;
+        let machine = self.subject.simulated.as_ref();
+        let simulated = machine.iter().flat_map(|_| ["simulated_bandwidth_share", "simulated_lock_passes"]);
+        table.write_record(CSV_MARK.split(',').chain(more).chain(simulated))?;
         for row in &self.trials {
             let (speed, run) = (row.mib_per_s.as_ref(), row.typical.as_ref());
+            let lock_passes = run.and_then(|run| run.simulated).map(|run| run.lock_passes);
+            let share = |machine: &SimulatedMachine| speed.map(|speed| speed.median / machine.aggregate_mib_per_s);
             table.serialize((
                 (row.hints.to_string(), row.runs),
                 (speed.map(|it| it.median), speed.map(|it| it.min), speed.map(|it| it.max)),
                 (run.map(|it| &it.strategy), run.map(|it| it.aggregators), run.map(|it| it.direct), row.cut_short),
+                Vec::from_iter(machine.map(|machine| (share(machine), lock_passes))),
             ))?;
         }
         Ok(table.into_inner()?)
@@ -185,11 +209,17 @@ impl Findings {
 impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "{}", self.headline())?;
+        if let Some(machine) = &self.subject.simulated {
+            writeln!(f, "simulated: {machine}")?;
+        }
         let runs: usize = self.trials.iter().map(|row| row.runs).sum();
         writeln!(f, "{} candidates, {runs} runs, {:.1} s\n", self.trials.len(), self.seconds)?;
         for (name, row) in self.contestants() {
             let hints = if row.hints == Candidate::default() { String::new() } else { format!("  {}", row.hints) };
             writeln!(f, "{name:<11} {}{hints}", row.speed_in_words())?;
+            if let Some(figures) = self.simulated_figures(row) {
+                writeln!(f, "{:<11} simulated: {figures}", "")?;
+            }
         }
         if let Some(speed) = self.sequential_mib_per_s {
             writeln!(f, "{:<11} {} MiB/s", "sequential", figure(speed))?;

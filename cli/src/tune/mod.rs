@@ -1,11 +1,11 @@
 //! `fcoll tune`: searches for the hints under which a workload runs fastest on this machine.
 
 mod candidate;
-mod crew;
 mod findings;
 mod observer;
 mod outputs;
 mod report;
+mod runs;
 mod search;
 mod session;
 mod stages;
@@ -27,10 +27,11 @@ use crate::hint_flags::key_and_value;
 use crate::measure::Method;
 use crate::ranks::RankArgs;
 use crate::scratch::ScratchArgs;
+use crate::simulation::Simulation;
 use crate::workload::{Workload, WorkloadArgs};
 use candidate::{Axis, Candidate};
-use crew::{Leader, Member, Task};
 use outputs::Outputs;
+use runs::{Leader, Measurer, Task};
 use search::Lists;
 use stages::{Brief, Tuning};
 
@@ -107,10 +108,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, Arc::clone(&interrupted)).context("cannot catch signals")?;
     }
-    args.ranks.run(recipe.ranks(), |comm| {
+    args.ranks.run(recipe.ranks(), |comm, simulation| {
         let workload = recipe.on(comm.size())?;
         let job = Job { args, brief: &brief, start: &start, started, interrupted: &interrupted };
-        job.run(&comm, &workload)?;
+        job.run(&comm, &workload, simulation)?;
         Ok(if interrupted.load(Ordering::Relaxed) { INTERRUPTED.into() } else { ExitCode::SUCCESS })
     })
 }
@@ -124,16 +125,16 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn run(&self, comm: &Communicator, workload: &Workload) -> Result<()> {
+    fn run(&self, comm: &Communicator, workload: &Workload, simulation: Option<&Simulation>) -> Result<()> {
         let Self { args, brief, started, interrupted, .. } = *self;
-        let scratch = args.scratch.claim(comm)?;
-        let mut member = Member::new(comm, workload, &scratch, &args.method)?;
+        let scratch = args.scratch.claim(comm, simulation)?;
+        let mut measurer = Measurer::new(comm, workload, &scratch, &args.method)?;
         if comm.rank() > 0 {
-            return member.follow();
+            return measurer.follow();
         }
         let progress = progress_bar(brief.budget_seconds)?;
         let has_budget = brief.budget_seconds.is_some();
-        let leader = Leader { member, started, interrupted, progress, has_budget, task: Task::Time };
+        let leader = Leader { measurer, started, interrupted, progress, has_budget, task: Task::Time };
         let outputs = Outputs::claim(&args.out)?;
         let findings = Tuning::new(leader, brief, &outputs)?.run()?;
 

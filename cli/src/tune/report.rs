@@ -7,7 +7,7 @@ use html_escape::encode_text;
 use plotters::style::WHITE;
 
 use super::findings::{Cell, Findings, figure};
-use crate::chart::{self, BLANK, CATEGORIES, INK, Lettering};
+use crate::chart::{self, BLANK, CATEGORIES, Canvas, INK, Lettering};
 
 pub const REPORT_MARK: &str = "<!DOCTYPE html>\n<!-- Written by fcoll tune -->";
 
@@ -40,8 +40,14 @@ pub fn html(findings: &Findings) -> Result<String> {
     let (candidates, seconds) = (findings.trials.len(), findings.seconds);
     writeln!(page, "<p class=\"note\">{candidates} candidates in {seconds:.1} s. {checked}</p>")?;
 
+    let mut label = "";
+    if let Some(machine) = &findings.subject.simulated {
+        label = " (simulated)";
+        writeln!(page, "<p class=\"note\">Every figure is simulated: {machine}.</p>")?;
+    }
+
     let mut section = |heading: &str, note: &str, body: String| {
-        writeln!(page, "<h2>{heading}</h2>\n<p class=\"note\">{note}</p>\n<div class=\"wide\">{body}</div>")
+        writeln!(page, "<h2>{heading}{label}</h2>\n<p class=\"note\">{note}</p>\n<div class=\"wide\">{body}</div>")
     };
     let note = "MiB/s: the median, and a line from the slowest run to the fastest. Sequential is the device's speed \
                 with one contiguous block per rank.";
@@ -52,12 +58,26 @@ pub fn html(findings: &Findings) -> Result<String> {
         strategies.sort_unstable();
         strategies.dedup();
         let note = format!("Median MiB/s with {}. Darker is faster.", encode_text(&strategies.join(" or ")));
-        section("Stripe size and blocks per cycle", &note, heat_map(&findings.heat_map)?)?;
+        section("Stripe size and blocks per cycle", &note, heat_map(findings)?)?;
     }
     let profile = format!("<pre>{}</pre>", encode_text(&findings.profile()?));
     section("profile.toml", "Name it in FCOLL_HINTS when you run the program.", profile)?;
     section("All candidates", "MiB/s over all their runs. Losers were dropped after few.", table(findings)?)?;
     Ok(page + "</html>\n")
+}
+
+/// A chart that says by itself if its figures are simulated, since it may be shown without its page.
+fn labelled_svg(
+    findings: &Findings,
+    width: i32,
+    height: i32,
+    draw: impl FnOnce(&Canvas) -> Result<()>,
+) -> Result<String> {
+    let Some(machine) = &findings.subject.simulated else { return chart::svg(width, height, draw) };
+    chart::svg(width, height + ROW_HEIGHT, |canvas| {
+        draw(canvas)?;
+        canvas.text(0, height + ROW_HEIGHT / 2, &format!("Simulated: {machine}"), Lettering::NOTE)
+    })
 }
 
 fn speeds(findings: &Findings) -> Result<String> {
@@ -66,7 +86,7 @@ fn speeds(findings: &Findings) -> Result<String> {
     let full = peaks.chain(findings.sequential_mib_per_s).fold(f64::MIN_POSITIVE, f64::max);
     let x_of = |speed: f64| LABEL_WIDTH + (speed / full * f64::from(BAR_WIDTH)) as i32;
     let count = rows.len() + usize::from(findings.sequential_mib_per_s.is_some());
-    chart::svg(WIDTH, ROW_HEIGHT * count as i32, |canvas| {
+    labelled_svg(findings, WIDTH, ROW_HEIGHT * count as i32, |canvas| {
         let mut middle = ROW_HEIGHT / 2;
         for (name, row) in &rows {
             canvas.text(0, middle, name, Lettering::BODY)?;
@@ -103,7 +123,7 @@ fn phases(findings: &Findings) -> Result<String> {
         .collect();
     let full = rows.iter().map(|(_, times)| times.iter().sum()).fold(f64::MIN_POSITIVE, f64::max);
     let x_of = |ms: f64| LABEL_WIDTH + (ms / full * f64::from(BAR_WIDTH)) as i32;
-    chart::svg(WIDTH, ROW_HEIGHT * (rows.len() as i32 + 1), |canvas| {
+    labelled_svg(findings, WIDTH, ROW_HEIGHT * (rows.len() as i32 + 1), |canvas| {
         let legend: Vec<_> = names.map(str::to_owned).into_iter().zip(CATEGORIES).collect();
         canvas.legend(LABEL_WIDTH + BAR_WIDTH, ROW_HEIGHT / 2, &legend)?;
         for ((name, times), row) in rows.iter().zip(1..) {
@@ -125,7 +145,8 @@ fn phases(findings: &Findings) -> Result<String> {
     })
 }
 
-fn heat_map(cells: &[Cell]) -> Result<String> {
+fn heat_map(findings: &Findings) -> Result<String> {
+    let cells = &findings.heat_map;
     let side = |value: fn(&Cell) -> &str| {
         let mut values: Vec<_> = cells.iter().map(value).collect();
         values.sort_by_key(|value| fcoll::parse_size(value).unwrap_or(0));
@@ -140,7 +161,7 @@ fn heat_map(cells: &[Cell]) -> Result<String> {
     let column_width = (BAR_WIDTH / stripes.len() as i32).max(72);
     let x_of = |column: usize| LABEL_WIDTH + column_width * column as i32;
     let y_of = |row: usize| ROW_HEIGHT * (row as i32 + 1);
-    chart::svg(WIDTH.max(x_of(stripes.len())), y_of(blocks.len()) + 2, |canvas| {
+    labelled_svg(findings, WIDTH.max(x_of(stripes.len())), y_of(blocks.len()) + 2, |canvas| {
         canvas.text(0, ROW_HEIGHT / 2, "stripe size", Lettering::NOTE)?;
         for (column, stripe) in stripes.iter().enumerate() {
             canvas.text(x_of(column) + column_width / 2, ROW_HEIGHT / 2, stripe, Lettering::BODY.centred())?;
@@ -168,7 +189,8 @@ fn heat_map(cells: &[Cell]) -> Result<String> {
 }
 
 fn table(findings: &Findings) -> Result<String> {
-    let mut table = "<table>\n<tr><th>hints<th>ran as<th>runs<th>median<th>slowest<th>fastest\n".to_owned();
+    let mut table = "<table>\n<tr><th>hints<th>ran as<th>runs<th>median<th>slowest<th>fastest".to_owned();
+    table += if findings.subject.simulated.is_some() { "<th>simulated\n" } else { "\n" };
     for row in &findings.trials {
         let class = if row.hints == findings.chosen().hints { " class=\"chosen\"" } else { "" };
         write!(table, "<tr{class}><td>{}", encode_text(&row.hints.to_string()))?;
@@ -184,6 +206,9 @@ fn table(findings: &Findings) -> Result<String> {
                 )?;
             }
             None => writeln!(table, "<td colspan=\"5\">{}", row.speed_in_words())?,
+        }
+        if let Some(figures) = findings.simulated_figures(row) {
+            writeln!(table, "<td>{figures}")?;
         }
     }
     Ok(table + "</table>")

@@ -1,4 +1,4 @@
-//! Runs on the real ranks. Rank 0 leads the search, and the others follow its orders.
+//! Makes the runs that the search asks for. The search goes on in rank 0 alone, which tells the others each run.
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,6 +17,7 @@ use super::session::{Runner, Sample};
 use super::watchdog::watch;
 use crate::measure::{self, Measurement, Method, Prepared};
 use crate::scratch::Scratch;
+use crate::simulation::Simulation;
 use crate::workload::{Recipe, Workload};
 
 /// The device's speed is measured with as much data as the workload has, within these bounds.
@@ -43,8 +44,8 @@ impl fmt::Display for WrongBytes {
     }
 }
 
-/// One rank's means of measuring.
-pub struct Member<'a> {
+/// What one rank needs to take its part in a run.
+pub struct Measurer<'a> {
     comm: &'a Communicator,
     workload: &'a Workload,
     scratch: &'a Scratch,
@@ -56,9 +57,9 @@ pub struct Member<'a> {
     file_is_ready: bool,
 }
 
-/// Rank 0.
+/// Rank 0, which starts each run on all ranks and cuts it short if it takes too long.
 pub struct Leader<'a> {
-    pub member: Member<'a>,
+    pub measurer: Measurer<'a>,
     pub started: Instant,
     pub interrupted: &'a AtomicBool,
     pub progress: ProgressBar,
@@ -68,7 +69,7 @@ pub struct Leader<'a> {
     pub task: Task,
 }
 
-impl<'a> Member<'a> {
+impl<'a> Measurer<'a> {
     pub fn new(
         comm: &'a Communicator,
         workload: &'a Workload,
@@ -98,10 +99,11 @@ impl<'a> Member<'a> {
             bytes: self.workload.bytes(),
             read: self.method.read,
             sync: self.method.sync,
+            simulated: self.scratch.simulation.as_ref().map(Simulation::machine),
         }
     }
 
-    /// Follows orders until there are no more.
+    /// Makes each run that the leader announces, until it announces that there are no more.
     pub fn follow(&mut self) -> Result<()> {
         while let Some((task, candidate)) = self.comm.broadcast(0, None::<(Task, Candidate)>)? {
             let own = self.perform(task, &candidate, &|_| ());
@@ -147,17 +149,17 @@ impl Drop for Leader<'_> {
     fn drop(&mut self) {
         self.progress.finish_and_clear();
         // If this fails, they have failed already.
-        drop(self.member.comm.broadcast(0, None::<(Task, Candidate)>));
+        drop(self.measurer.comm.broadcast(0, None::<(Task, Candidate)>));
     }
 }
 
 impl Runner for Leader<'_> {
     fn run(&mut self, candidate: &Candidate, limit_seconds: f64) -> Result<Option<Sample>> {
-        let (comm, task) = (self.member.comm, self.task);
+        let (comm, task) = (self.measurer.comm, self.task);
         self.progress.set_message(candidate.to_string());
         comm.broadcast(0, Some((task, candidate.clone())))?;
         let (own, aborted) =
-            watch(limit_seconds, self.interrupted, |opened| self.member.perform(task, candidate, opened));
+            watch(limit_seconds, self.interrupted, |opened| self.measurer.perform(task, candidate, opened));
         let failures = comm.gather(0, None::<String>)?;
         match self.has_budget {
             true => self.progress.set_position(self.started.elapsed().as_millis() as u64),
@@ -192,5 +194,6 @@ fn sample(measurement: &Measurement, planned: Option<Planned>) -> Sample {
         strategy: planned.map_or(&*ranks[0].strategy, |planned| planned.strategy).to_owned(),
         aggregators: planned.map_or(ranks[0].aggregators, |planned| planned.aggregators),
         direct: direct_bytes > stored_bytes / 2,
+        simulated: measurement.simulated,
     }
 }

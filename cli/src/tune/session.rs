@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::candidate::Candidate;
 use crate::measure::{Phases, Spread};
+use crate::simulation::SimulatedRun;
 
 /// A run that takes this many times as long as its rival's has lost, and is cut short.
 const HOPELESS_FACTOR: f64 = 3.0;
@@ -32,6 +33,15 @@ pub struct Sample {
     pub aggregators: usize,
     /// Whether most bytes bypassed the page cache.
     pub direct: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub simulated: Option<SimulatedRun>,
+}
+
+impl Sample {
+    /// What the run took of the budget. A simulated clock may have counted less.
+    fn wall_seconds(&self) -> f64 {
+        self.simulated.map_or(self.seconds, |run| run.wall_seconds)
+    }
 }
 
 /// All runs of one candidate.
@@ -108,26 +118,26 @@ impl<R: Runner> Session<R> {
 
     /// What one more run of `id` is expected to cost.
     pub fn cost_seconds(&self, id: TrialId) -> f64 {
-        self.trials[id].typical().map_or(0.0, |sample| sample.seconds) + self.overhead_seconds
+        self.trials[id].typical().map_or(0.0, Sample::wall_seconds) + self.overhead_seconds
     }
 
     /// Runs `id` once if there is time, but not for much longer than `rival` takes.
     pub fn run(&mut self, id: TrialId, rival: Option<TrialId>) -> Result<Outcome> {
-        let seconds_of = |id: TrialId| self.trials[id].typical().map(|sample| sample.seconds);
+        let seconds_of = |id: TrialId| self.trials[id].typical().map(Sample::wall_seconds);
         let rival_seconds = rival.filter(|&rival| rival != id).and_then(seconds_of);
         let left = self.seconds_left();
         if left <= seconds_of(id).or(rival_seconds).unwrap_or(0.0) {
             return Ok(Outcome::OutOfTime);
         }
-        let patience = rival_seconds.map_or(f64::INFINITY, |it| HOPELESS_FACTOR * it + HOPELESS_GRACE_SECONDS);
+        let hopeless_seconds = rival_seconds.map_or(f64::INFINITY, |it| HOPELESS_FACTOR * it + HOPELESS_GRACE_SECONDS);
         let began = self.runner.elapsed_seconds();
         let trial = &mut self.trials[id];
-        let Some(sample) = self.runner.run(&trial.candidate, left.min(patience))? else {
-            let is_hopeless = patience < left && !self.runner.is_interrupted();
+        let Some(sample) = self.runner.run(&trial.candidate, left.min(hopeless_seconds))? else {
+            let is_hopeless = hopeless_seconds < left && !self.runner.is_interrupted();
             trial.hopeless |= is_hopeless && trial.samples.is_empty();
             return Ok(if is_hopeless { Outcome::Hopeless } else { Outcome::OutOfTime });
         };
-        self.overhead_seconds = (self.runner.elapsed_seconds() - began - sample.seconds).max(0.0);
+        self.overhead_seconds = (self.runner.elapsed_seconds() - began - sample.wall_seconds()).max(0.0);
         let speed = sample.mib_per_s;
         trial.hopeless = false;
         trial.samples.push(sample);

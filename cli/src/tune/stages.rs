@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 
 use super::candidate::{Axis, Candidate};
-use super::crew::{Leader, Task};
 use super::findings::{Cell, Findings, Row};
 use super::outputs::Outputs;
+use super::runs::{Leader, Task};
 use super::search::Lists;
 use super::session::{Runner, Session, TrialId};
 use super::verdict::{MIN_PAIRS, Verdict};
@@ -133,7 +133,7 @@ impl<'a> Tuning<'a> {
     fn descend(&mut self) -> Result<()> {
         self.begin("searching", Task::Time, DESCENT_ENDS);
         self.best = self.session.race(self.baseline, &[self.start], 2)?;
-        self.best = self.session.descend(self.best, &self.brief.lists, self.session.runner.member.ranks())?;
+        self.best = self.session.descend(self.best, &self.brief.lists, self.session.runner.measurer.ranks())?;
         Ok(())
     }
 
@@ -201,7 +201,7 @@ impl<'a> Tuning<'a> {
         let mut rows: Vec<_> = trials.iter().map(Row::of).filter(|row| row.runs > 0 || row.cut_short).collect();
         rows.sort_by(|a, b| b.median().total_cmp(&a.median()));
         Ok(Findings {
-            subject: leader.member.subject(),
+            subject: leader.measurer.subject(),
             seconds: leader.elapsed_seconds(),
             interrupted: leader.is_interrupted(),
             sweep_cut_short: self.sweep_cut_short,

@@ -5,6 +5,7 @@ mod info;
 mod maps;
 mod patterns;
 mod reports;
+mod simulated;
 mod workloads;
 
 use std::fs;

@@ -131,3 +131,24 @@ fn a_small_last_call_does_not_hide_the_strategy_of_a_large_one() {
     assert_eq!(findings["baseline"]["typical"]["strategy"], desk.json("explain --pattern calls.json")["strategy"]);
     assert_ne!(findings["baseline"]["typical"]["strategy"], "small_call");
 }
+
+#[test]
+fn every_output_of_a_simulation_says_that_it_is_one() {
+    let desk = Desk::new();
+    let line = "tune --simulate --slowdown 1 -n 4 --nodes 2 --targets 2 --kernel tiles --size 1M --no-settle \
+                --strategy ylib --stripe-size 256K,1M --repeats 1 --out tuned";
+    let findings = desk.json(line);
+    assert_eq!((&findings["simulated"]["targets"], &findings["verified"]), (&2.into(), &true.into()));
+    assert!(findings["winner"]["typical"]["simulated"]["lock_passes"].is_u64());
+
+    let text = desk.text(line);
+    for output in [&text, &desk.read("tuned/profile.toml"), &desk.read("tuned/report.html")] {
+        for words in ["on a simulated file system", "2 nodes; 2 targets", "of the aggregate bandwidth", "lock pass"] {
+            assert!(output.contains(words), "{output}");
+        }
+    }
+    let report = desk.read("tuned/report.html");
+    assert!(report.split("<svg").skip(1).all(|chart| chart.split("</svg>").next().unwrap().contains("Simulated")));
+    assert!(desk.read("tuned/trials.csv").lines().next().unwrap().ends_with("simulated_lock_passes"));
+    desk.text("explain --hints tuned/profile.toml");
+}

@@ -34,7 +34,15 @@ impl Runner for Model {
         let seconds = 100.0 / mib_per_s;
         self.clock_seconds += seconds.min(limit_seconds);
         let phases = Phases { plan: 0.0, pack: 0.0, exchange: 0.0, write: seconds, sync: 0.0 };
-        Ok((seconds <= limit_seconds).then_some(Sample { mib_per_s, seconds, phases, strategy, aggregators, direct }))
+        Ok((seconds <= limit_seconds).then_some(Sample {
+            mib_per_s,
+            seconds,
+            phases,
+            strategy,
+            aggregators,
+            direct,
+            simulated: None,
+        }))
     }
 
     fn elapsed_seconds(&self) -> f64 {
