@@ -41,13 +41,69 @@ struct Details {
     path: Option<std::ffi::OsString>,
     offset: Option<u64>,
     os_code: Option<i32>,
+    /// The place in [`IO_KINDS`] of the kind of the `io::Error` that this came from.
+    io_kind_index: Option<u8>,
 }
+
+/// The kinds that a storage back end can give an error that has no number. They cannot be serialised themselves.
+const IO_KINDS: &[io::ErrorKind] = {
+    use io::ErrorKind::*;
+    &[
+        Other,
+        AddrInUse,
+        AddrNotAvailable,
+        AlreadyExists,
+        ArgumentListTooLong,
+        BrokenPipe,
+        ConnectionAborted,
+        ConnectionRefused,
+        ConnectionReset,
+        CrossesDevices,
+        Deadlock,
+        DirectoryNotEmpty,
+        ExecutableFileBusy,
+        FileTooLarge,
+        HostUnreachable,
+        Interrupted,
+        InvalidData,
+        InvalidFilename,
+        InvalidInput,
+        IsADirectory,
+        NetworkDown,
+        NetworkUnreachable,
+        NotADirectory,
+        NotConnected,
+        NotFound,
+        NotSeekable,
+        OutOfMemory,
+        PermissionDenied,
+        QuotaExceeded,
+        ReadOnlyFilesystem,
+        ResourceBusy,
+        StaleNetworkFileHandle,
+        StorageFull,
+        TimedOut,
+        TooManyLinks,
+        UnexpectedEof,
+        Unsupported,
+        WouldBlock,
+        WriteZero,
+    ]
+};
 
 impl Error {
     /// An error of `kind` that `cause` explains.
     pub fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
         let cause = cause.into();
-        Self(Box::new(Details { kind, cause, rank: None, path: None, offset: None, os_code: None }))
+        Self(Box::new(Details {
+            kind,
+            cause,
+            rank: None,
+            path: None,
+            offset: None,
+            os_code: None,
+            io_kind_index: None,
+        }))
     }
 
     /// Shorthand for an [`ErrorKind::InvalidInput`] error.
@@ -57,7 +113,13 @@ impl Error {
 
     /// The failure of `action`, a verb phrase such as `"open"` or `"sync the directory"`.
     pub fn io(action: &str, source: &io::Error) -> Self {
-        let mut error = Self::new(ErrorKind::Io, format!("cannot {action}: {source}"));
+        Self::caused_by(source, format!("cannot {action}: {source}"))
+    }
+
+    fn caused_by(source: &io::Error, cause: String) -> Self {
+        let mut error = Self::new(ErrorKind::Io, cause);
+        let index = IO_KINDS.iter().position(|&kind| kind == source.kind());
+        error.0.io_kind_index = Some(index.unwrap_or(0) as u8);
         error.0.os_code = source.raw_os_error();
         error
     }
@@ -120,9 +182,12 @@ impl Error {
         self.0.os_code
     }
 
-    /// The operating system's error as the standard library classifies it, such as `StorageFull`.
+    /// The kind of the I/O error behind this one, such as `StorageFull`, whether or not that had a number.
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
-        self.0.os_code.map(|code| io::Error::from_raw_os_error(code).kind())
+        match self.0.os_code {
+            Some(code) => Some(io::Error::from_raw_os_error(code).kind()),
+            None => IO_KINDS.get(usize::from(self.0.io_kind_index?)).copied(),
+        }
     }
 }
 
@@ -152,8 +217,6 @@ impl std::error::Error for Error {}
 
 impl From<io::Error> for Error {
     fn from(source: io::Error) -> Self {
-        let mut error = Self::new(ErrorKind::Io, source.to_string());
-        error.0.os_code = source.raw_os_error();
-        error
+        Self::caused_by(&source, source.to_string())
     }
 }
