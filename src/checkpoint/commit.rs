@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 
 use super::directory::{Directory, random_tag};
 use super::plan::Plan;
-use crate::storage::BufferPool;
+use crate::storage::{BufferPool, WriterLock};
 use crate::{Communicator, Error, OpenOptions, Result, Source};
 
 /// Everything that saving needs. A background save takes a clone.
@@ -15,6 +15,8 @@ use crate::{Communicator, Error, OpenOptions, Result, Source};
 pub(super) struct Committer {
     pub comm: Communicator,
     pub directory: Arc<Directory>,
+    /// On rank 0 of a writer.
+    pub lock: Option<Arc<WriterLock>>,
     pub file_options: OpenOptions,
     pub keep: Option<NonZeroUsize>,
     /// Steps whose files were found damaged. They do not count as kept.
@@ -24,16 +26,17 @@ pub(super) struct Committer {
 impl Committer {
     pub fn save<'a>(&self, step: u64, plan: &'a Plan, sources: impl IntoIterator<Item = Source<'a>>) -> Result<()> {
         let Self { comm, directory, .. } = self;
-        let tag = comm.on_first_rank("name a new checkpoint", || Ok(random_tag()))?;
+        let tag = comm.on_first_rank("name a new checkpoint", || self.check_writer().map(|()| random_tag()))?;
         let partial = directory.partial(step, tag);
         let write = || {
             let mut file = self.file_options.clone().write(true).create_new(true).open(comm, &partial)?;
+            comm.on_first_rank("protect a checkpoint", || directory.inherit_permissions(step, tag, true))?;
             plan.write(&mut file, sources)?;
             file.sync()?;
             file.close()
         };
-        let committed =
-            write().and_then(|()| comm.on_first_rank("commit a checkpoint", || directory.commit(step, tag)));
+        let commit = || self.check_writer().and_then(|()| directory.commit(step, tag));
+        let committed = write().and_then(|()| comm.on_first_rank("commit a checkpoint", commit));
         if committed.is_err() && comm.rank() == 0 {
             // Should this fail too, the next writer to open the series removes it.
             _ = directory.remove(&partial);
@@ -43,6 +46,10 @@ impl Committer {
         let Some(keep) = self.keep else { return Ok(()) };
         comm.on_first_rank("remove old checkpoints", || directory.prune(step, keep, &self.damaged))
             .map_err(|error| error.context(format_args!("step {step} is saved, but older ones remain")))
+    }
+
+    fn check_writer(&self) -> Result<()> {
+        self.lock.as_ref().map_or(Ok(()), |lock| self.directory.check_writer(lock))
     }
 
     /// Copies the sources, then saves the copy on a new thread.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::header::{self, Header};
-use crate::storage::{OpenMode, PathLock, Storage};
+use crate::storage::{OpenMode, Storage, WriterLock};
 use crate::{Error, ErrorKind, Result};
 
 const LOCK_NAME: &str = ".fcoll-lock";
@@ -55,7 +55,8 @@ pub(super) fn check_step(named: u64, saved: u64, path: &Path) -> Result<()> {
 }
 
 pub(super) fn is_not_found(error: &Error) -> bool {
-    error.io_kind() == Some(io::ErrorKind::NotFound)
+    // The second is how NFS tells a reader that another node has removed the file.
+    matches!(error.io_kind(), Some(io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle))
 }
 
 fn failed<'a>(action: &'a str, path: &'a Path) -> impl FnOnce(io::Error) -> Error + 'a {
@@ -80,16 +81,38 @@ impl Directory {
     }
 
     /// Creates the directory if need be, becomes its one writer, and removes what a crashed one left unfinished.
-    pub fn claim(&self) -> Result<PathLock> {
+    pub fn claim(&self) -> Result<WriterLock> {
         self.create(&self.path).map_err(failed("create the directory", &self.path))?;
-        let lock = self.storage.lock(&self.path.join(LOCK_NAME)).map_err(|error| match error.kind() {
-            io::ErrorKind::WouldBlock => Error::invalid("another run is writing this series").in_file(&self.path),
-            _ => failed("lock the series", &self.path)(error),
-        })?;
+        let lock =
+            WriterLock::acquire(self.storage.clone(), &self.path.join(LOCK_NAME)).map_err(|error| {
+                match error.kind() {
+                    io::ErrorKind::WouldBlock => {
+                        Error::invalid("another run is writing this series").in_file(&self.path)
+                    }
+                    _ => failed("lock the series", &self.path)(error),
+                }
+            })?;
         for name in self.names()?.into_iter().filter(|name| is_partial(name)) {
             self.remove(&self.path.join(name))?;
         }
         Ok(lock)
+    }
+
+    /// Fails if another run has started to write the series, which it can where locks do not reach it.
+    pub fn check_writer(&self, lock: &WriterLock) -> Result<()> {
+        if lock.is_held().map_err(failed("check the lock of the series", &self.path))? {
+            return Ok(());
+        }
+        Err(Error::invalid("another run has taken over this series").in_file(&self.path))
+    }
+
+    /// If the temporary file will replace a checkpoint, lets no more people use it than may use that.
+    pub fn inherit_permissions(&self, step: u64, tag: u64, stays_writable: bool) -> Result<()> {
+        let path = self.checkpoint(step);
+        match self.storage.copy_permissions(&path, &self.partial(step, tag), stays_writable) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(failed("copy the permissions", &path)(error)),
+            _ => Ok(()),
+        }
     }
 
     /// The steps that have a file, good or not, in ascending order.
@@ -102,6 +125,7 @@ impl Directory {
     /// Gives a synced temporary file its final name, durably.
     pub fn commit(&self, step: u64, tag: u64) -> Result<()> {
         let path = self.checkpoint(step);
+        self.inherit_permissions(step, tag, false)?;
         match self.check_ours(step) {
             // It may be a wreck of ours or somebody's file, so it is not ours to overwrite.
             Err(error) if error.kind() == ErrorKind::Damaged => {

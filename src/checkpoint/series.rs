@@ -15,7 +15,7 @@ use super::directory::{Directory, check_step, is_not_found};
 use super::plan::Plan;
 use super::{Checkpoint, State};
 use crate::comm::GiveWay;
-use crate::storage::{Backend, LocalStorage, PathLock, Storage};
+use crate::storage::{Backend, LocalStorage, Storage};
 use crate::{Communicator, Error, ErrorKind, File, Hints, Result, Source};
 
 /// How to open a [`Series`].
@@ -74,11 +74,11 @@ impl SeriesOptions {
             (path, ..) if path.is_empty() => Err(Error::invalid("the directory of a series has an empty name")),
             (_, Some(0), _) => Err(Error::invalid("a series must keep at least one checkpoint")),
             (_, _, true) => directory.steps().map(drop),
-            (_, _, false) => directory.claim().map(|claimed| lock = Some(claimed)),
+            (_, _, false) => directory.claim().map(|claimed| lock = Some(Arc::new(claimed))),
         })??;
         let keep = self.keep.and_then(NonZeroUsize::new);
-        let committer = Committer { comm, directory, file_options, keep, damaged: BTreeSet::new() };
-        Ok(Series { committer, read_only: self.read_only, background: None, lock })
+        let committer = Committer { comm, directory, lock, file_options, keep, damaged: BTreeSet::new() };
+        Ok(Series { committer, read_only: self.read_only, background: None })
     }
 }
 
@@ -105,8 +105,6 @@ pub struct Series {
     read_only: bool,
     /// With the step that it saves.
     background: Option<(u64, JoinHandle<Result<()>>)>,
-    /// On rank 0 of a writer.
-    lock: Option<PathLock>,
 }
 
 /// How an attempt to use a checkpoint ended on a rank. Of two, the later variant is the verdict, or else the cause.
@@ -235,7 +233,7 @@ impl Series {
     pub fn close(mut self) -> Result<()> {
         let verdict = self.wait();
         let released = self.committer.comm.on_first_rank("close a series", || {
-            self.lock = None;
+            self.committer.lock = None;
             Ok(())
         });
         verdict.and(released)
@@ -310,7 +308,7 @@ impl Drop for Series {
         let Some((_, background)) = self.background.take() else { return };
         // Both must outlast the save: a panic that dropped the communicator would abort it.
         let comm = std::mem::replace(&mut self.committer.comm, Communicator::solo());
-        let lock = self.lock.take();
+        let lock = self.committer.lock.take();
         comm.see_out(background, GiveWay::Always, move |outcome| {
             drop(lock);
             let Err(error) = background_verdict(outcome) else { return };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::File;
+use super::lock_probe::LockProbe;
 use super::open::hint_listing;
 use crate::comm::Listing;
 use crate::engine::{Engine, settle};
@@ -56,9 +57,15 @@ impl File {
 
     /// Turns atomic mode on or off. In it, each call locks its range, so that the calls of ranks and of other atomic
     /// handles on the file take effect whole and one after another. Collective, with one value on all ranks.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Unsupported`] if the file system has no locks, or if they hold only within one of the ranks' nodes.
     pub fn set_atomic(&mut self, atomic: bool) -> Result<()> {
         self.finish_requests();
         self.agree_on("set_atomic", Ok(vec![("atomic mode".into(), atomic.to_string())]), || Ok(()))?;
+        if atomic {
+            self.check_locks().map_err(|error| error.context("cannot use atomic mode"))?;
+        }
         self.atomic = atomic;
         self.for_each_engine(|engine| engine.atomic = atomic);
         Ok(())
@@ -101,12 +108,31 @@ impl File {
         verdict.and(self.shared_pointer.as_ref().map_or(Ok(()), |pointer| pointer.close(&self.comm)))
     }
 
+    /// Fails unless locks work, and hold on all the ranks' nodes. Collective.
+    pub(super) fn check_locks(&mut self) -> Result<()> {
+        if let Some(verdict) = &self.lock_verdict {
+            return verdict.clone();
+        }
+        let probe = LockProbe {
+            comm: &self.comm,
+            file: &**self.storage_file(),
+            place: self.place.as_ref(),
+            is_writable: self.collective.permits.write,
+        };
+        let verdict = probe.run().map_err(|error| error.in_file(self.path()));
+        // Any other failure may pass.
+        if verdict.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Unsupported) {
+            self.lock_verdict = Some(verdict.clone());
+        }
+        verdict
+    }
+
     fn sync_storage(&mut self) -> Result<()> {
         if self.syncs_for_node {
             self.storage_file().sync().map_err(|error| Error::io("sync the file", &error))?;
         }
-        let Some((storage, directory)) = self.unsynced_directory.take() else { return Ok(()) };
-        storage.sync_directory(&directory).map_err(|error| Error::io("sync the file's directory", &error))
+        let (Some(place), Some(directory)) = (&self.place, self.unsynced_directory.take()) else { return Ok(()) };
+        place.storage.sync_directory(&directory).map_err(|error| Error::io("sync the file's directory", &error))
     }
 
     fn resize(

@@ -1,11 +1,14 @@
 //! An open file: views, blocking reads and writes, and its housekeeping. Everything here is a thin layer over batches.
 
 mod batch;
+mod counter;
 mod handle;
+mod lock_probe;
 mod manage;
 mod nonblocking;
 mod open;
 mod ordered;
+mod place;
 mod record;
 mod request;
 mod shared_pointer;
@@ -21,6 +24,7 @@ use handle::Handle;
 pub use handle::Independent;
 pub use open::OpenOptions;
 pub use ordered::Ordered;
+use place::Place;
 pub use request::Request;
 use request::Unclaimed;
 pub use shared_pointer::SharedPointer;
@@ -33,7 +37,7 @@ use crate::comm::Communicator;
 use crate::datatype::Datatype;
 use crate::engine::{Report, Setup, Statistics};
 use crate::hints::ResolvedHints;
-use crate::storage::{Storage, StorageFile};
+use crate::storage::{Geometry, StorageFile};
 
 /// One rank's handle on a file that all ranks of a communicator opened together.
 ///
@@ -71,8 +75,12 @@ pub struct File {
     atomic: bool,
     /// Ranks on one node share its page cache, so one of them syncs a local file for all.
     syncs_for_node: bool,
+    /// `None` for an adopted file that the system cannot locate.
+    place: Option<Place>,
     /// On rank 0, until the first sync: the directory that may have gained this file.
-    unsynced_directory: Option<(Arc<dyn Storage>, PathBuf)>,
+    unsynced_directory: Option<PathBuf>,
+    /// What the probe of the locks found, once it has run.
+    lock_verdict: Option<Result<()>>,
     unclaimed: Arc<Unclaimed>,
 }
 
@@ -193,6 +201,11 @@ impl File {
     /// The path that was opened.
     pub fn path(&self) -> &Path {
         &self.setup().path
+    }
+
+    /// What this rank knows of the file system and of the file's layout on it.
+    pub fn geometry(&self) -> &Geometry {
+        self.storage_file().geometry()
     }
 
     /// The hints in force.

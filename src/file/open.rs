@@ -4,16 +4,22 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use super::handle::{Handle, Independent, Permits};
+use super::place::Place;
 use super::record::{Record, Recorder};
 use super::{File, View};
 use crate::comm::{Communicator, Listing, machine_cores};
-use crate::engine::{Engine, Setup, settle};
+use crate::engine::{Engine, Setup};
 use crate::hints::{Hints, ResolvedHints};
 use crate::storage::{Geometry, LocalStorage, OpenMode, Storage, StorageFile};
 use crate::strategies::Machine;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
+
+/// Clients of FUSE, SMB and BeeGFS cannot be made to look a name up again, but by default trust it for only a second.
+const NAME_CACHE_LIFETIME: Duration = Duration::from_secs(2);
 
 /// How to open a [`File`]. Every rank passes the same options and the same path.
 #[derive(Clone, Default)]
@@ -74,25 +80,20 @@ impl OpenOptions {
         let own = |error: Error| error.on_rank(comm.rank()).in_file(path);
         let hints = self.resolve().map_err(own);
         let listing = self.listing(&hints, path.components().collect::<PathBuf>().display());
-        let storage =
-            |hints: &ResolvedHints| self.storage.clone().unwrap_or_else(|| Arc::new(LocalStorage::new(hints.backend)));
         let mut first = None;
         comm.settle_alike("open", listing, || {
-            let storage = storage(hints.as_ref().map_err(Error::clone)?);
-            first = Some(self.open_on(&*storage, path, true).map_err(own)?);
+            let hints = hints.as_ref().map_err(Error::clone)?;
+            first = Some(self.open_first(&*self.place(path, hints).storage, path, hints).map_err(own)?);
             Ok(())
         })?;
         let hints = hints?;
-        let storage = storage(&hints);
-        let opened = first.map_or_else(|| self.open_on(&*storage, path, false), Ok);
+        let place = self.place(path, &hints);
+        let opened = first.map_or_else(|| self.open_after_first(&comm, &*place.storage, path), Ok);
         let mut file = self.assemble(comm, opened, path.into(), hints)?;
         if (self.create || self.create_new) && file.comm.rank() == 0 {
-            // Made absolute now, because the working directory can change before the first sync.
-            let path =
-                if self.storage.is_some() { path.into() } else { std::fs::canonicalize(path).unwrap_or(path.into()) };
-            let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-            file.unsynced_directory = Some((storage, directory.into()));
+            file.unsynced_directory = Some(place.directory());
         }
+        file.place = Some(place);
         Ok(file)
     }
 
@@ -111,8 +112,12 @@ impl OpenOptions {
         let name = inode.map(|metadata| format!("<open file, inode {}>", metadata.ino()));
         comm.settle_alike("adopt", name.clone().and_then(|name| self.listing(&hints, name)), || Ok(()))?;
         let hints = hints?;
-        let adopted = LocalStorage::new(hints.backend).adopt(file).map_err(|error| Error::io("adopt the file", &error));
-        self.assemble(comm, adopted, Path::new(&name?).into(), hints)
+        let storage = LocalStorage::new(hints.backend);
+        let place = Place::of_descriptor(storage, &file);
+        let adopted = storage.adopt(file).map_err(|error| Error::io("adopt the file", &error));
+        let mut file = self.assemble(comm, adopted, Path::new(&name?).into(), hints)?;
+        file.place = place;
+        Ok(file)
     }
 
     fn resolve(&self) -> Result<ResolvedHints> {
@@ -130,15 +135,62 @@ impl OpenOptions {
         Ok(listing)
     }
 
-    fn open_on(&self, storage: &dyn Storage, path: &Path, first: bool) -> Result<Arc<dyn StorageFile>> {
-        let (create, exclusive) = (first && (self.create || self.create_new), first && self.create_new);
-        let open = |read| storage.open(path, OpenMode { read, write: self.write, create, exclusive, truncate: false });
-        // Scattering into holes maps the file, which takes read access even to write.
-        let opened = open(true).or_else(|error| match error.kind() {
-            io::ErrorKind::PermissionDenied if !self.read => open(false),
-            _ => Err(error),
+    fn place(&self, path: &Path, hints: &ResolvedHints) -> Place {
+        match &self.storage {
+            Some(storage) => Place::custom(storage.clone(), path),
+            None => Place::mounted(LocalStorage::new(hints.backend), path),
+        }
+    }
+
+    /// Rank 0's opening, which creates the file if anybody does.
+    fn open_first(&self, storage: &dyn Storage, path: &Path, hints: &ResolvedHints) -> Result<Arc<dyn StorageFile>> {
+        let create = self.create || self.create_new;
+        let opened = self.open_with_most_access(|mode| {
+            storage.open_striped(path, OpenMode { create, exclusive: self.create_new, ..mode }, &hints.striping)
         });
         opened.map_err(|error| Error::io(if create { "create the file" } else { "open the file" }, &error))
+    }
+
+    /// Opens the file that rank 0 has just opened.
+    fn open_after_first(
+        &self,
+        comm: &Communicator,
+        storage: &dyn Storage,
+        path: &Path,
+    ) -> Result<Arc<dyn StorageFile>> {
+        let is_on_other_node = comm.node_of(comm.rank()) != 0;
+        let began = Instant::now();
+        loop {
+            let error = match self.open_with_most_access(|mode| storage.open(path, mode)) {
+                Ok(file) => return Ok(file),
+                Err(error) => error,
+            };
+            let is_unseen = matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle);
+            if !is_unseen || !is_on_other_node {
+                return Err(Error::io("open the file", &error));
+            }
+            if began.elapsed() > NAME_CACHE_LIFETIME {
+                return Err(Error::io("open the file that rank 0 has on its node; is the directory shared?", &error));
+            }
+            thread::sleep(NAME_CACHE_LIFETIME / 100);
+        }
+    }
+
+    /// Scattering into holes maps the file, which takes read access even to write.
+    fn open_with_most_access<T>(&self, open: impl Fn(OpenMode) -> io::Result<T>) -> io::Result<T> {
+        let mode = OpenMode { write: self.write, ..OpenMode::READ };
+        match open(mode) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !self.read => {
+                open(OpenMode { read: false, ..mode })
+            }
+            opened => opened,
+        }
+    }
+
+    /// Something by which ranks can tell that they have the same file, where they must.
+    fn identity_of(&self, file: &dyn StorageFile) -> Option<u64> {
+        // Nodes may each read a copy on a disk of their own.
+        file.identity().filter(|_| self.write || !file.geometry().local)
     }
 
     fn assemble(
@@ -152,8 +204,10 @@ impl OpenOptions {
         let opened = opened.map_err(own);
         comm.set_name(path.display());
         let mut record = None;
+        let identity = opened.clone().map(|file| self.identity_of(&*file));
         // Every rank plans for rank 0's view of the file system, so that all make the same plan.
-        let (mut machine, is_recorded) = settle(&comm, "opened", opened.clone().map(drop), || {
+        let decide = |identity: Result<_>| -> Result<_> {
+            identity.map_err(|error| error.in_file(&*path))?;
             let file = opened.clone()?;
             record = Record::from_environment(&path, comm.size())?;
             if self.truncate {
@@ -161,7 +215,8 @@ impl OpenOptions {
             }
             let &Geometry { local, block_bytes, stripes, .. } = file.geometry();
             Ok((Machine { nodes: Vec::new(), cores: machine_cores(), local, block_bytes, stripes }, record.is_some()))
-        })?;
+        };
+        let (mut machine, is_recorded) = comm.agree("opened", identity, same_file, decide)??;
         machine.nodes = (0..comm.size()).map(|rank| comm.node_of(rank)).collect();
         let syncs_for_node = !machine.local || !machine.nodes[..comm.rank()].contains(&comm.node_of(comm.rank()));
         let (wrote_alone, locks) = Default::default();
@@ -178,9 +233,23 @@ impl OpenOptions {
             shared_pointer: None,
             atomic: false,
             syncs_for_node,
+            place: None,
             unsynced_directory: None,
+            lock_verdict: None,
             unclaimed: Arc::default(),
         })
+    }
+}
+
+/// Combines the identities of two ranges of ranks, as far as they are known.
+fn same_file(lower: Result<Option<u64>>, higher: Result<Option<u64>>) -> Result<Option<u64>> {
+    match (lower?, higher?) {
+        (Some(lower), Some(higher)) if lower != higher => {
+            let cause = "the name leads to different files on different ranks: \
+                         either their nodes do not share the directory, or the file was replaced at that moment";
+            Err(Error::new(ErrorKind::Mismatch, cause))
+        }
+        (lower, higher) => Ok(lower.or(higher)),
     }
 }
 

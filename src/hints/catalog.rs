@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::size::{format_size, parse_size};
+use super::striping::StripingKey;
 use crate::storage::Backend;
 use crate::strategies::{PRIORITY, Parameter, Registry, Unit};
 
@@ -40,6 +41,7 @@ pub(super) enum Key<'a> {
     Mapping,
     QueueDepth,
     SmallCallSize,
+    Striping(StripingKey),
     Parameter(&'static str, &'a Parameter),
 }
 
@@ -47,7 +49,8 @@ impl<'a> Key<'a> {
     pub(super) fn all(registry: &'a Registry) -> impl Iterator<Item = Self> {
         let general =
             [Self::Strategy, Self::Backend, Self::Direct, Self::Mapping, Self::QueueDepth, Self::SmallCallSize];
-        general.into_iter().chain(registry.iter().flat_map(|strategy| {
+        let general = general.into_iter().chain(StripingKey::ALL.map(Self::Striping));
+        general.chain(registry.iter().flat_map(|strategy| {
             strategy.parameters().iter().map(|parameter| Self::Parameter(strategy.name(), parameter))
         }))
     }
@@ -61,6 +64,7 @@ impl<'a> Key<'a> {
             Self::Mapping => "mapping",
             Self::QueueDepth => QUEUE_DEPTH.name,
             Self::SmallCallSize => SMALL_CALL_SIZE.name,
+            Self::Striping(key) => key.parameter().name,
             Self::Parameter(_, parameter) => parameter.name,
         }
     }
@@ -78,6 +82,7 @@ impl<'a> Key<'a> {
             Self::Mapping => "write and read around holes through a shared mapping, on local file systems",
             Self::QueueDepth => QUEUE_DEPTH.help,
             Self::SmallCallSize => SMALL_CALL_SIZE.help,
+            Self::Striping(key) => key.parameter().help,
             Self::Parameter(_, parameter) => parameter.help,
         }
     }

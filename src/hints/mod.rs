@@ -5,6 +5,7 @@ mod environment;
 mod profile;
 mod resolved;
 mod size;
+mod striping;
 mod text;
 
 use std::ffi::OsString;

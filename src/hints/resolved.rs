@@ -3,7 +3,7 @@
 use super::catalog::{self, DEFAULT_QUEUE_DEPTH, DEFAULT_SMALL_CALL_BYTES, Key, Name, QUEUE_DEPTH, SMALL_CALL_SIZE};
 use super::{Given, HintSource};
 use crate::Result;
-use crate::storage::Backend;
+use crate::storage::{Backend, Striping};
 use crate::strategies::{Registry, Settings, Unit};
 
 /// The hints in force for a file.
@@ -16,6 +16,7 @@ pub struct ResolvedHints {
     pub(crate) mapping: bool,
     pub(crate) queue_depth: usize,
     pub(crate) small_call_bytes: u64,
+    pub(crate) striping: Striping,
     pub(crate) registry: Registry,
     pub(crate) settings: Settings,
     /// The hints that somebody set.
@@ -57,6 +58,7 @@ impl ResolvedHints {
             mapping: true,
             queue_depth: DEFAULT_QUEUE_DEPTH as usize,
             small_call_bytes: DEFAULT_SMALL_CALL_BYTES,
+            striping: Striping::default(),
             registry,
             settings: Settings::default(),
             origins: Vec::new(),
@@ -108,7 +110,9 @@ impl ResolvedHints {
     /// else the first one's.
     pub fn get(&self, key: &str) -> Option<String> {
         let is_named = |key: &Key| matches!(key, Key::Parameter(strategy, _) if Some(*strategy) == self.strategy());
-        let key = Name::new(key).meanings(&self.registry).map(|(key, _)| key).min_by_key(|key| !is_named(key))?;
+        // `striping_unit` is also a name for `stripe_size`, which is what counts once the file exists.
+        let precedence = |key: &Key| (!is_named(key), matches!(key, Key::Striping(_)));
+        let key = Name::new(key).meanings(&self.registry).map(|(key, _)| key).min_by_key(precedence)?;
         Some(self.show(key))
     }
 
@@ -181,6 +185,7 @@ impl ResolvedHints {
             Key::Mapping => self.mapping = catalog::parse_switch(text)?.unwrap_or(true),
             Key::QueueDepth => self.queue_depth = number(&QUEUE_DEPTH)?.unwrap_or(DEFAULT_QUEUE_DEPTH) as usize,
             Key::SmallCallSize => self.small_call_bytes = number(&SMALL_CALL_SIZE)?.unwrap_or(DEFAULT_SMALL_CALL_BYTES),
+            Key::Striping(key) => key.assign(&mut self.striping, text)?,
             Key::Parameter(strategy, parameter) => self.settings.set(strategy, parameter, number(parameter)?),
         }
         Ok(())
@@ -194,6 +199,7 @@ impl ResolvedHints {
             Key::Mapping => self.mapping.to_string(),
             Key::QueueDepth => self.queue_depth.to_string(),
             Key::SmallCallSize => catalog::show_number(Some(self.small_call_bytes), Unit::Bytes),
+            Key::Striping(key) => key.show(&self.striping),
             Key::Parameter(owner, parameter) => {
                 catalog::show_number(self.settings.get(owner, parameter), parameter.unit)
             }

@@ -10,10 +10,13 @@ mod mapping;
 mod pool;
 mod queue;
 mod retry;
+mod shared;
 pub mod simulated;
+mod striping;
 mod thread_queue;
 mod traits;
 mod transfers;
+mod writer_lock;
 
 pub use geometry::Geometry;
 pub use local::{Backend, LocalStorage};
@@ -21,9 +24,11 @@ pub(crate) use mapping::{LARGEST_FOLIO_BYTES, Mapping};
 pub(crate) use pool::BufferPool;
 pub use queue::{Completion, Queue, Transfer};
 pub(crate) use retry::{read_full_at, write_all_at};
+pub use striping::{StripeCount, Striping};
 pub use thread_queue::ThreadQueue;
 pub use traits::{OpenMode, PathLock, Storage, StorageFile};
 pub(crate) use transfers::Transfers;
+pub(crate) use writer_lock::{WriterLock, lacks_locks};
 
 pub use crate::pages::AlignedBuffer;
 pub use crate::strategies::{Direction, Stripes};

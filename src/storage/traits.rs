@@ -7,7 +7,7 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Direction, Geometry, Queue};
+use super::{Direction, Geometry, Queue, Striping};
 
 /// How to open a file. The last three fields need `write`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,13 +38,25 @@ pub type PathLock = Box<dyn Send + Sync>;
 
 /// A tree of directories and files.
 ///
-/// A creation, rename or removal survives a power cut only once its directory has been synced.
+/// Once a creation, rename or removal has returned, every node sees it. It survives a power cut only once its
+/// directory has been synced.
 pub trait Storage: Send + Sync {
     /// A short name for reports.
     fn name(&self) -> &str;
 
     /// Opens a file. Each rank opens its own handle.
     fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Arc<dyn StorageFile>>;
+
+    /// Like [`open`](Self::open), but a file that this call creates gets the layout `striping`, where there are layouts.
+    fn open_striped(&self, path: &Path, mode: OpenMode, _striping: &Striping) -> io::Result<Arc<dyn StorageFile>> {
+        self.open(path, mode)
+    }
+
+    /// Allows the file `to` to those who may use `from`, where there are permissions. With `stays_writable`, its owner
+    /// may read and write it in any case.
+    fn copy_permissions(&self, _from: &Path, _to: &Path, _stays_writable: bool) -> io::Result<()> {
+        Ok(())
+    }
 
     /// Gives a file another name in one step, replacing any file of that name.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
@@ -64,13 +76,22 @@ pub trait Storage: Send + Sync {
     /// Takes an exclusive advisory lock on a directory, or on a file, which is created if it is missing.
     ///
     /// Fails at once with `WouldBlock` if the lock is held, even by this process. A process's death releases it.
+    /// Fails with `Unsupported` where there are no locks.
     fn lock(&self, path: &Path) -> io::Result<PathLock>;
 }
 
 /// One handle on an open file.
+///
+/// A write changes only the bytes that it names. Once it has returned or completed, every handle on every node reads
+/// those bytes, and [`size`](Self::size) counts them. That holds for blocking and queued transfers alike.
 pub trait StorageFile: Send + Sync {
     /// What the file system prefers.
     fn geometry(&self) -> &Geometry;
+
+    /// A number that handles on this file have on every node, and handles on the files beside it do not, if one is known.
+    fn identity(&self) -> Option<u64> {
+        None
+    }
 
     /// The file's length in bytes.
     fn size(&self) -> io::Result<u64>;
@@ -101,10 +122,10 @@ pub trait StorageFile: Send + Sync {
         false
     }
 
-    /// Writes some of `bytes` through the page cache, and returns how many.
+    /// Writes some of `bytes`, with no need for alignment, and returns how many.
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
 
-    /// Reads some bytes through the page cache, and returns how many: zero only at the end of the file.
+    /// Reads some bytes, with no need for alignment, and returns how many: zero only at the end of the file.
     fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<usize>;
 
     /// Waits for an advisory lock on `range`. It belongs to this handle, so it also excludes other threads' handles.
@@ -112,6 +133,11 @@ pub trait StorageFile: Send + Sync {
 
     /// Releases this handle's locks within `range`.
     fn unlock_range(&self, range: Range<u64>) -> io::Result<()>;
+
+    /// Like [`lock_range`](Self::lock_range), but returns `false` instead of waiting.
+    fn try_lock_range(&self, _range: Range<u64>, _exclusive: bool) -> io::Result<bool> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 
     /// A queue for up to `depth` transfers at once. [`ThreadQueue`](super::ThreadQueue) makes one from a function.
     fn queue(&self, depth: usize) -> io::Result<Box<dyn Queue>>;

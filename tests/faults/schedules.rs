@@ -95,7 +95,8 @@ impl Run<'_> {
         let Scenario { hints, atomic, disk, faults, calls: [first, second, read], .. } = self.scenario;
         let storage = Arc::new(disk.with_faults(faults[self.comm.rank()]));
         let mut file = self.judge("open", options(hints).storage(storage).open(self.comm, PATH), false)?;
-        file.set_atomic(*atomic).unwrap();
+        // It tries a lock, which can fail too.
+        self.judge("set_atomic", file.set_atomic(*atomic), false);
         // A handle must work on after a failed call.
         self.write(&mut file, first);
         self.read(&mut file, &read[self.comm.rank()]);

@@ -63,13 +63,27 @@ fn variables_override_the_profile_which_overrides_code() {
 #[test]
 fn spellings_of_one_hint_give_one_listing() {
     let listing = |hints: Hints| resolve(&hints, &[]).unwrap().listing();
-    let ours = Hints::new().set("num_io_procs", 2).set("stripe_size", "1M").set("ylib.priority", 9);
+    let ours = Hints::new().set("num_io_procs", 2).set("striping_unit", "1M").set("ylib.priority", 9);
     let romio = Hints::new().set("cb_nodes", "2").set("striping_unit", 1 << 20).set("YLIB_PRIORITY", " 9");
     assert_eq!(listing(ours.clone()), listing(romio));
     assert!(ours.knows("cb_buffer_size") && !ours.knows("romio_ds_write"));
 
     let restated = listing(ours.clone()).iter().fold(Hints::new(), |hints, (key, value)| hints.set(key, value));
     assert_eq!(listing(restated), listing(ours));
+}
+
+#[test]
+fn a_layout_is_asked_for_as_on_lustre() {
+    let value = |key, value| resolve(&Hints::new().set(key, value), &[]).map(|hints| hints.get(key).unwrap());
+    assert_eq!(["64", " -1", "0"].map(|count| value("striping_factor", count).unwrap()), ["64", "-1", "auto"]);
+    assert_eq!(["0", "7", "-1"].map(|index| value("start_iodevice", index).unwrap()), ["0", "7", "auto"]);
+    assert_refused(resolve(&Hints::new().set("striping_factor", 2001), &[]), &["`striping_factor`", "to 2000"]);
+    assert_refused(resolve(&Hints::new().set("start_iodevice", -2), &[]), &["`start_iodevice`", "`-2`"]);
+
+    let unit = resolve(&Hints::new().set("striping_unit", "8M"), &[]).unwrap();
+    assert_eq!(unit.get("ylib.stripe_size").unwrap(), "8MiB");
+    let dealing = resolve(&Hints::new().set("stripe_size", "8M"), &[]).unwrap();
+    assert!(dealing.listing().contains(&("striping_unit".into(), "auto".into())), "it must not restripe the file");
 }
 
 #[test]

@@ -5,14 +5,17 @@ use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, FileTypeExt};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::Backend;
+use super::backend::Backend;
+use super::descriptors::Descriptors;
+use super::findings::Findings;
 use super::system::{self, RangeLock};
-use crate::storage::{Direction, Geometry, Queue, StorageFile, ThreadQueue, Transfer};
+use crate::storage::shared::{ClientFile, Staleness, keep_coherent};
+use crate::storage::{Direction, Geometry, Queue, StorageFile, ThreadQueue};
 
 pub(super) struct LocalFile {
     descriptors: Arc<Descriptors>,
@@ -20,33 +23,12 @@ pub(super) struct LocalFile {
     writeback: super::writeback::Writeback,
     backend: Backend,
     geometry: Geometry,
+    staleness: Staleness,
+    identity: Option<u64>,
     /// The descriptor's access mode, if the file system maps safely.
     mapping_mode: Option<OFlags>,
     /// The caller's own descriptor, kept open for the sake of any lock on it.
     _adopted: Option<File>,
-}
-
-/// The two ways into a file: through the page cache and past it.
-pub(super) struct Descriptors {
-    buffered: File,
-    direct: OnceLock<Option<File>>,
-}
-
-impl Descriptors {
-    /// Where the direct descriptor cannot be had, the page cache gives the same bytes.
-    pub(super) fn choose(&self, direct: bool) -> &File {
-        let open = || system::reopen(&self.buffered, true).ok();
-        direct.then(|| self.direct.get_or_init(open).as_ref()).flatten().unwrap_or(&self.buffered)
-    }
-
-    /// Makes one blocking attempt at a transfer.
-    pub(super) fn perform(&self, transfer: &mut Transfer) -> io::Result<usize> {
-        let (file, offset) = (self.choose(transfer.direct), transfer.offset);
-        match transfer.direction {
-            Direction::Write => file.write_at(transfer.bytes(), offset),
-            Direction::Read => file.read_at(transfer.bytes_mut(), offset),
-        }
-    }
 }
 
 impl LocalFile {
@@ -58,9 +40,9 @@ impl LocalFile {
         if metadata.file_type().is_fifo() || metadata.file_type().is_socket() {
             return Err(io::Error::new(ErrorKind::NotSeekable, "a pipe or socket has no offsets to write or read at"));
         }
-        let (geometry, maps_safely) = system::examine(&file, &metadata)?;
+        let Findings { geometry, maps_safely, staleness, identity } = system::examine(&file, &metadata)?;
         let mapping_mode = maps_safely.then_some(rustix::fs::fcntl_getfl(&file)? & OFlags::RWMODE);
-        let descriptors = Arc::new(Descriptors { buffered: file, direct: OnceLock::new() });
+        let descriptors = Arc::new(Descriptors::new(file));
         Ok(Self {
             #[cfg(target_os = "linux")]
             writeback: super::writeback::Writeback::new({
@@ -70,6 +52,8 @@ impl LocalFile {
             descriptors,
             backend,
             geometry,
+            staleness,
+            identity,
             mapping_mode,
             _adopted: None,
         })
@@ -83,14 +67,25 @@ impl LocalFile {
         }
         // Clones of one descriptor share their range locks, and one with O_DIRECT refuses unaligned edges.
         let reopened = file.metadata()?.is_file().then(|| system::reopen(&file, false));
-        match reopened {
-            Some(Ok(own)) => Ok(Self { _adopted: Some(file), ..Self::new(own, backend)? }),
+        let adopted = match reopened {
+            Some(Ok(own)) => Self { _adopted: Some(file), ..Self::new(own, backend)? },
             _ if flags.intersects(system::DIRECT) => {
                 let cause = "the file is open with O_DIRECT, and cannot be opened again without it";
-                Err(io::Error::new(ErrorKind::InvalidInput, cause))
+                return Err(io::Error::new(ErrorKind::InvalidInput, cause));
             }
-            _ => Self::new(file, backend),
+            _ => Self::new(file, backend)?,
+        };
+        // A page that the caller has written to would go back to the server later and whole, over other nodes' bytes.
+        if adopted.staleness >= Staleness::Pages && flags & OFlags::RWMODE != OFlags::RDONLY {
+            adopted.sync()?;
         }
+        Ok(adopted)
+    }
+
+    /// The handle to give out, which keeps the promises of [`StorageFile`] between nodes too.
+    pub(super) fn into_coherent(self) -> io::Result<Arc<dyn StorageFile>> {
+        let staleness = self.staleness;
+        keep_coherent(self, staleness)
     }
 
     fn file(&self) -> &File {
@@ -103,9 +98,31 @@ impl LocalFile {
     }
 }
 
+impl ClientFile for LocalFile {
+    fn bypass_page_cache(&self) -> io::Result<()> {
+        // Set on an open file, the flag concerns only this kernel. Given to `open`, it would also reach the FUSE daemon
+        // or the BeeGFS server, which would then give up its own coherent cache or insist on alignment.
+        let flags = rustix::fs::fcntl_getfl(self.file())?;
+        Ok(rustix::fs::fcntl_setfl(self.file(), flags | system::DIRECT)?)
+    }
+
+    fn size_at_server(&self) -> io::Result<u64> {
+        system::size_at_server(self.file())
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        // Every close flushes, and reports the errors that were delayed until then.
+        system::close(self.file().try_clone()?)
+    }
+}
+
 impl StorageFile for LocalFile {
     fn geometry(&self) -> &Geometry {
         &self.geometry
+    }
+
+    fn identity(&self) -> Option<u64> {
+        self.identity
     }
 
     fn size(&self) -> io::Result<u64> {
@@ -121,8 +138,7 @@ impl StorageFile for LocalFile {
     }
 
     fn close(&self) -> io::Result<()> {
-        // Every close flushes, so closing a copy brings out the errors.
-        if self.geometry.local { Ok(()) } else { system::close(self.file().try_clone()?) }
+        if self.geometry.local { Ok(()) } else { self.flush() }
     }
 
     #[cfg(target_os = "linux")]
@@ -166,11 +182,15 @@ impl StorageFile for LocalFile {
     }
 
     fn lock_range(&self, range: Range<u64>, exclusive: bool) -> io::Result<()> {
-        system::set_lock(self.file(), range, if exclusive { RangeLock::Exclusive } else { RangeLock::Shared })
+        system::set_lock(self.file(), range, RangeLock::new(exclusive))
     }
 
     fn unlock_range(&self, range: Range<u64>) -> io::Result<()> {
         system::set_lock(self.file(), range, RangeLock::Released)
+    }
+
+    fn try_lock_range(&self, range: Range<u64>, exclusive: bool) -> io::Result<bool> {
+        system::try_lock(self.file(), range, RangeLock::new(exclusive))
     }
 
     #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]

@@ -1,8 +1,11 @@
-//! Reads a file's striping from Lustre's `lustre.lov` attribute, whose structs are in `lustre_user.h`.
+//! Reads and sets a file's layout on Lustre. The structs are those of its `lustre_user.h`.
 
 use std::fs::File;
+use std::io;
 
-use crate::storage::Stripes;
+use super::attributes;
+use super::lustre_calls::{self, LAYOUT_BYTES};
+use crate::storage::{StripeCount, Stripes, Striping};
 
 /// `lov_user_md_v1`, `lov_user_md_v3` (with a pool name), and the latter with chosen targets. They begin alike.
 const PLAIN_MAGICS: [u32; 3] = [0x0BD1_0BD0, 0x0BD3_0BD0, 0x0BD5_0BD0];
@@ -16,42 +19,98 @@ const NOT_WRITTEN_FLAGS: u32 = 0x01 | 0x40 | 0x80;
 const ON_METADATA_SERVER: u32 = 0x100;
 /// `LOV_MAX_STRIPE_COUNT`. Larger counts are codes for "every target".
 const MOST_STRIPES: u16 = 2000;
-/// `XATTR_SIZE_MAX`.
-const LARGEST_ATTRIBUTE_BYTES: usize = 64 << 10;
+/// `LOV_ALL_STRIPES` as a count, and `LOV_OFFSET_DEFAULT` as a first target.
+const MINUS_ONE: u16 = u16::MAX;
+/// `LOV_PATTERN_RAID0`.
+const STRIPED: u32 = 1;
+/// `LOV_MIN_STRIPE_SIZE`, of which every stripe is a multiple.
+const STRIPE_STEP_BYTES: u64 = 64 << 10;
 
 pub(super) fn stripes_of(file: &File) -> Option<Stripes> {
-    let mut attribute = vec![0; LARGEST_ATTRIBUTE_BYTES];
-    let len_bytes = rustix::fs::fgetxattr(file, "lustre.lov", &mut attribute[..]).ok()?;
-    parse(&attribute[..len_bytes])
+    let path = attributes::path_to(file);
+    let count_targets = || {
+        // Only a directory answers the question.
+        let directory = File::open(path.read_link().ok()?.parent()?).ok()?;
+        lustre_calls::count_targets(&directory).ok().filter(|&count| count > 0)
+    };
+    parse(&attributes::read(&path, "lustre.lov")?, &count_targets)
 }
 
-fn parse(layout: &[u8]) -> Option<Stripes> {
+/// Sets the layout of a file that was created without one.
+pub(super) fn set_layout(file: &File, striping: &Striping) -> io::Result<()> {
+    lustre_calls::set_layout(file, &encode(striping)?).map_err(|error| {
+        let cause = format!("Lustre refuses the layout in striping_unit, striping_factor and start_iodevice: {error}");
+        io::Error::new(error.kind(), cause)
+    })
+}
+
+/// A `lov_user_md_v1`, in which a size or count of zero stands for the default.
+fn encode(striping: &Striping) -> io::Result<[u8; LAYOUT_BYTES]> {
+    let unit_bytes = striping.unit_bytes.unwrap_or(0).next_multiple_of(STRIPE_STEP_BYTES);
+    let Ok(unit_bytes) = u32::try_from(unit_bytes) else {
+        let cause = format!("a striping_unit of {unit_bytes} bytes is impossible on Lustre; it must be below 4 GiB");
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
+    };
+    let count = match striping.count {
+        None => 0,
+        Some(StripeCount::All) => MINUS_ONE,
+        Some(StripeCount::Targets(count)) => count,
+    };
+    let mut layout = [0; LAYOUT_BYTES];
+    layout[0..4].copy_from_slice(&PLAIN_MAGICS[0].to_ne_bytes());
+    layout[4..8].copy_from_slice(&STRIPED.to_ne_bytes());
+    layout[24..28].copy_from_slice(&unit_bytes.to_ne_bytes());
+    layout[28..30].copy_from_slice(&count.to_ne_bytes());
+    layout[30..32].copy_from_slice(&striping.first_target.unwrap_or(MINUS_ONE).to_ne_bytes());
+    Ok(layout)
+}
+
+/// Asks the file system how many targets it has.
+type CountTargets<'a> = &'a dyn Fn() -> Option<u32>;
+
+fn parse(layout: &[u8], count_targets: CountTargets<'_>) -> Option<Stripes> {
     if u32::from_le_bytes(field(layout, 0)?) != COMPOSITE_MAGIC {
-        return parse_plain(layout);
+        return parse_plain(layout, count_targets);
     }
     let count = usize::from(u16::from_le_bytes(field(layout, 14)?));
-    let components = layout.get(COMPOSITE_HEADER_BYTES..)?.get(..count * COMPONENT_BYTES)?;
+    let entries = layout.get(COMPOSITE_HEADER_BYTES..)?.get(..count * COMPONENT_BYTES)?;
+    let components = entries.chunks(COMPONENT_BYTES).filter_map(|entry| parse_component(layout, entry, count_targets));
     // The component that starts last holds most of a large file. Of equals, the first mirror's is taken.
-    let components = components.chunks(COMPONENT_BYTES).filter_map(|entry| parse_component(layout, entry));
-    components.rev().max_by_key(|&(start, _)| start).map(|(_, stripes)| stripes)
+    let last = components.rev().max_by_key(|component| component.start)?;
+    Some(last.stripes)
 }
 
-/// Where a `lov_comp_md_entry_v1` starts in the file, and its striping.
-fn parse_component(layout: &[u8], entry: &[u8]) -> Option<(u64, Stripes)> {
+/// A `lov_comp_md_entry_v1`.
+struct Component {
+    start: u64,
+    stripes: Stripes,
+}
+
+fn parse_component(layout: &[u8], entry: &[u8], count_targets: CountTargets<'_>) -> Option<Component> {
     if u32::from_le_bytes(field(entry, 4)?) & NOT_WRITTEN_FLAGS != 0 {
         return None;
     }
-    let (at, len_bytes) = (u32::from_le_bytes(field(entry, 24)?), u32::from_le_bytes(field(entry, 28)?));
-    let stripes = parse_plain(layout.get(at as usize..)?.get(..len_bytes as usize)?)?;
-    Some((u64::from_le_bytes(field(entry, 8)?), stripes))
+    let at = u32::from_le_bytes(field(entry, 24)?) as usize;
+    let len_bytes = u32::from_le_bytes(field(entry, 28)?) as usize;
+    let stripes = parse_plain(layout.get(at..)?.get(..len_bytes)?, count_targets)?;
+    Some(Component { start: u64::from_le_bytes(field(entry, 8)?), stripes })
 }
 
-fn parse_plain(layout: &[u8]) -> Option<Stripes> {
-    let (magic, pattern) = (u32::from_le_bytes(field(layout, 0)?), u32::from_le_bytes(field(layout, 4)?));
-    let (bytes, count) = (u32::from_le_bytes(field(layout, 24)?), u16::from_le_bytes(field(layout, 28)?));
-    // A component that nothing has been written to yet may still say 0: the file system's default, normally 1.
-    let stripes = Stripes { bytes: bytes.into(), count: count.clamp(1, MOST_STRIPES).into() };
-    (PLAIN_MAGICS.contains(&magic) && pattern & ON_METADATA_SERVER == 0 && bytes > 0).then_some(stripes)
+fn parse_plain(layout: &[u8], count_targets: CountTargets<'_>) -> Option<Stripes> {
+    let magic = u32::from_le_bytes(field(layout, 0)?);
+    let pattern = u32::from_le_bytes(field(layout, 4)?);
+    let bytes = u32::from_le_bytes(field(layout, 24)?);
+    if !PLAIN_MAGICS.contains(&magic) || pattern & ON_METADATA_SERVER != 0 || bytes == 0 {
+        return None;
+    }
+    // A component that nothing has been written to yet may still hold a wish instead of a number.
+    let count = match u16::from_le_bytes(field(layout, 28)?) {
+        // The file system's default, which is normally one.
+        0 => 1,
+        count if count <= MOST_STRIPES => count.into(),
+        _ => count_targets()?.min(MOST_STRIPES.into()),
+    };
+    Some(Stripes { bytes: bytes.into(), count })
 }
 
 fn field<const BYTES: usize>(bytes: &[u8], at: usize) -> Option<[u8; BYTES]> {
@@ -64,6 +123,11 @@ mod tests {
 
     const MIB: u32 = 1 << 20;
     const END: u64 = u64::MAX;
+    const TARGETS: u32 = 24;
+
+    fn parse(layout: &[u8]) -> Option<Stripes> {
+        super::parse(layout, &|| Some(TARGETS))
+    }
 
     fn plain(magic: u32, pattern: u32, stripe_bytes: u32, count: u16) -> Vec<u8> {
         let (object_id, generation) = ([7; 16], [0; 2]);
@@ -109,7 +173,7 @@ mod tests {
     fn plain_layouts() {
         assert_eq!(parse(&raid0(MIB, 4)), stripes(MIB, 4));
         assert_eq!(parse(&plain(0x0BD3_0BD0, 0x201, 16 * MIB, 64)), stripes(16 * MIB, 64));
-        assert_eq!(parse(&raid0(MIB, 0xFFFF)), stripes(MIB, 2000));
+        assert_eq!(parse(&raid0(MIB, 0xFFFF)), stripes(MIB, TARGETS));
         assert_eq!(parse(&raid0(MIB, 0)), stripes(MIB, 1));
         assert_eq!(parse(&raid0(0, 4)), None);
         assert_eq!(parse(&plain(0x0BD7_0BD0, 1, MIB, 4)), None);
@@ -118,6 +182,25 @@ mod tests {
     #[test]
     fn a_progressive_layout_gives_its_last_component() {
         assert_eq!(parse(&progressive()), stripes(4 * MIB, 16));
+    }
+
+    #[test]
+    fn a_count_of_all_targets_is_passed_over_if_their_number_is_unknown() {
+        let layout = composite(&[(0x10, 0, 1 << 28, raid0(MIB, 4)), (0, 1 << 28, END, raid0(4 * MIB, 0xFFFF))]);
+        assert_eq!(parse(&layout), stripes(4 * MIB, TARGETS));
+        assert_eq!(super::parse(&layout, &|| None), stripes(MIB, 4));
+    }
+
+    #[test]
+    fn a_wish_is_encoded_as_lustre_expects_it() {
+        let wish =
+            Striping { unit_bytes: Some(1_000_000), count: Some(StripeCount::Targets(64)), first_target: Some(5) };
+        let head = [0xD0, 0x0B, 0xD1, 0x0B, 1, 0, 0, 0];
+        assert_eq!(encode(&wish).unwrap()[..], [&head[..], &[0; 16], &[0, 0, 0x10, 0, 64, 0, 5, 0]].concat());
+        let everywhere = Striping { count: Some(StripeCount::All), ..Striping::default() };
+        assert_eq!(encode(&everywhere).unwrap()[24..], [0, 0, 0, 0, 0xFF, 0xFF, 0xFF, 0xFF]);
+        let too_long = Striping { unit_bytes: Some(u32::MAX.into()), ..Striping::default() };
+        assert!(encode(&too_long).unwrap_err().to_string().contains("below 4 GiB"));
     }
 
     #[test]

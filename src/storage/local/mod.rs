@@ -1,8 +1,22 @@
 //! The file systems that the operating system has mounted.
 
+#[cfg(target_os = "linux")]
+mod attributes;
+mod backend;
+#[cfg(target_os = "linux")]
+mod ceph;
+#[cfg(target_os = "linux")]
+mod deferred;
+mod descriptors;
+mod directories;
 mod file;
+mod findings;
 #[cfg(target_os = "linux")]
 mod lustre;
+#[cfg(target_os = "linux")]
+mod lustre_calls;
+mod open;
+mod permissions;
 #[cfg(target_os = "linux")]
 mod probe;
 #[cfg(target_os = "linux")]
@@ -15,63 +29,18 @@ mod writeback;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::OFlags;
 use rustix::io::Errno;
-use serde::{Deserialize, Serialize};
 
+pub use self::backend::Backend;
+use self::directories::{MountedDirectories, or_current};
 use self::file::LocalFile;
-use super::{OpenMode, PathLock, Storage, StorageFile};
-
-/// How [`LocalStorage`] keeps several transfers in flight.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Backend {
-    /// io_uring where the kernel allows it, otherwise `Pwritev`. Each rank decides for itself.
-    #[default]
-    Auto,
-    /// io_uring. Opening a file fails where it is refused.
-    IoUring,
-    /// Positioned writes and reads on a few threads.
-    Pwritev,
-    /// A tokio-uring runtime. Opening a file fails without the `tokio-uring` feature, or where io_uring is refused.
-    TokioUring,
-}
-
-impl Backend {
-    /// Its name in hints and reports.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Auto => "auto",
-            Self::IoUring => "io_uring",
-            Self::Pwritev => "pwritev",
-            Self::TokioUring => "tokio_uring",
-        }
-    }
-
-    /// Says why this back end cannot run on the calling thread, if it cannot.
-    pub fn check(self) -> io::Result<()> {
-        let refusal = match self {
-            Self::Auto | Self::Pwritev => return Ok(()),
-            Self::TokioUring if !cfg!(feature = "tokio-uring") => {
-                "fcoll was built without its tokio-uring feature".into()
-            }
-            #[cfg(target_os = "linux")]
-            Self::IoUring | Self::TokioUring => match ring::open(1) {
-                Ok(_) => return Ok(()),
-                Err(error) => format!("io_uring is refused: {error}"),
-            },
-            #[cfg(not(target_os = "linux"))]
-            Self::IoUring | Self::TokioUring => String::from("io_uring needs Linux"),
-        };
-        let message = format!("the {} back end was asked for, but {refusal}; `auto` works everywhere", self.name());
-        Err(io::Error::new(ErrorKind::Unsupported, message))
-    }
-}
+use super::shared::names;
+use super::{OpenMode, PathLock, Storage, StorageFile, Striping};
 
 /// The file systems that the operating system has mounted, network ones included.
 #[derive(Clone, Copy, Debug, Default)]
@@ -88,7 +57,7 @@ impl LocalStorage {
     /// Takes over a file that is already open. One opened for appending is refused: it ignores offsets.
     pub fn adopt(&self, file: File) -> io::Result<Arc<dyn StorageFile>> {
         self.backend.check()?;
-        Ok(Arc::new(LocalFile::adopt(file, self.backend)?))
+        LocalFile::adopt(file, self.backend)?.into_coherent()
     }
 }
 
@@ -98,39 +67,33 @@ impl Storage for LocalStorage {
     }
 
     fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Arc<dyn StorageFile>> {
+        self.open_striped(path, mode, &Striping::default())
+    }
+
+    fn open_striped(&self, path: &Path, mode: OpenMode, striping: &Striping) -> io::Result<Arc<dyn StorageFile>> {
         self.backend.check()?;
-        let open = |read| {
-            let mut options = File::options();
-            options.read(read).write(mode.write).create(mode.create).create_new(mode.exclusive).truncate(mode.truncate);
-            // Otherwise a named pipe would block here instead of being refused.
-            options.custom_flags(libc::O_NONBLOCK).open(path)
-        };
-        // A shared mapping needs read access too, so a writer takes it where it may.
-        let file = match open(mode.read || mode.write) {
-            Err(error) if error.kind() == ErrorKind::PermissionDenied && !mode.read => open(false),
-            // Another program, such as a file server, holds a lease; only a blocking open waits for it.
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                File::options().read(true).write(mode.write).truncate(mode.truncate).open(path)
-            }
-            opened => opened,
-        }?;
-        rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
-        Ok(Arc::new(LocalFile::new(file, self.backend)?))
+        names::open(&MountedDirectories, path, mode, || open::open(path, mode, striping, self.backend))
+    }
+
+    fn copy_permissions(&self, from: &Path, to: &Path, stays_writable: bool) -> io::Result<()> {
+        names::refresh(&MountedDirectories, from);
+        permissions::copy(from, to, stays_writable)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::rename(from, to)
+        names::change(&MountedDirectories, &[from, to], || fs::rename(from, to))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        fs::remove_file(path)
+        names::change(&MountedDirectories, &[path], || fs::remove_file(path))
     }
 
     fn create_directory(&self, path: &Path) -> io::Result<()> {
-        fs::create_dir(path)
+        names::change(&MountedDirectories, &[path], || fs::create_dir(path))
     }
 
     fn sync_directory(&self, path: &Path) -> io::Result<()> {
+        names::refresh(&MountedDirectories, path);
         let directory = File::options().read(true).custom_flags(libc::O_DIRECTORY).open(or_current(path))?;
         match directory.sync_all() {
             // File systems that commit names at once, such as SMB, have no such call.
@@ -140,6 +103,7 @@ impl Storage for LocalStorage {
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<OsString>> {
+        names::refresh(&MountedDirectories, path);
         let entries = fs::read_dir(or_current(path))?;
         let mut names = entries.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
         names.sort();
@@ -147,6 +111,7 @@ impl Storage for LocalStorage {
     }
 
     fn lock(&self, path: &Path) -> io::Result<PathLock> {
+        names::refresh(&MountedDirectories, path);
         let path = or_current(path);
         // NFS grants an exclusive lock only to a writer.
         let is_file = !path.is_dir();
@@ -154,11 +119,6 @@ impl Storage for LocalStorage {
         file.try_lock()?;
         Ok(Box::new(Locked(file)))
     }
-}
-
-/// `Path::parent` of a bare name is empty.
-fn or_current(path: &Path) -> &Path {
-    if path.as_os_str().is_empty() { Path::new(".") } else { path }
 }
 
 struct Locked(File);

@@ -3,12 +3,20 @@
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use rustix::fs::{AtFlags, StatxFlags};
 
-use super::lustre;
+use super::findings::Findings;
+use super::{ceph, lustre};
 use crate::pages::PAGE_BYTES;
 use crate::storage::Geometry;
+use crate::storage::shared::Staleness;
+
+pub(super) const CEPH: &str = "ceph";
+pub(super) const LUSTRE: &str = "lustre";
+const NFS: &str = "nfs";
+const FUSE: &str = "fuse";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Family {
@@ -34,16 +42,46 @@ fn identify(magic: u32) -> Option<(&'static str, Family)> {
         0xCA45_1A4E => ("bcachefs", Family::CopyOnWrite),
         0x2FC1_2FC1 => ("zfs", Family::CopyOnWrite),
         0x0102_1994 => ("tmpfs", Family::Memory),
-        0x6969 => ("nfs", Family::Network),
-        0x0BD0_0BD0 => ("lustre", Family::Network),
+        0x6969 => (NFS, Family::Network),
+        0x0BD0_0BD0 => (LUSTRE, Family::Network),
         0x4750_4653 => ("gpfs", Family::Network),
         0x1983_0326 => ("beegfs", Family::Network),
-        0x00C3_6400 => ("ceph", Family::Network),
+        0x00C3_6400 => (CEPH, Family::Network),
         0xFF53_4D42 | 0xFE53_4D42 => ("smb", Family::Unknown),
-        0x6573_5546 => ("fuse", Family::Unknown),
+        0x6573_5546 => (FUSE, Family::Unknown),
         0x0102_1997 => ("9p", Family::Unknown),
         _ => return None,
     })
+}
+
+/// What the clients of a file system keep although another node has changed it.
+fn staleness(name: &str, family: Family) -> Staleness {
+    match name {
+        // Its default cache is a buffer in the client that ignores `O_DIRECT`; its other one is the page cache.
+        "beegfs" => Staleness::Buffers,
+        // Not even ceph-fuse, whose own cache is coherent, has the kernel's pages dropped in time.
+        NFS | FUSE => Staleness::Pages,
+        // SMB's leases cover the contents, as does 9p's default of not caching them. Both cache attributes.
+        _ if family == Family::Unknown => Staleness::Size,
+        // Lustre's locks, GPFS's tokens and Ceph's capabilities cover all that a client caches.
+        _ => Staleness::Nothing,
+    }
+}
+
+/// The file system that holds `path`, or that would.
+pub(super) fn name_at(path: &Path) -> Option<&'static str> {
+    let mut places = path.ancestors().chain([Path::new(".")]);
+    let status = places.find_map(|place| rustix::fs::statfs(place).ok())?;
+    identify(status.f_type as u32).map(|(name, _)| name)
+}
+
+pub(in crate::storage::local) fn caches_names(path: &Path) -> bool {
+    name_at(path) == Some(NFS)
+}
+
+/// False for what is no plain file, and for a file on a block device of this machine.
+pub(super) fn may_be_shared(metadata: &Metadata) -> bool {
+    metadata.is_file() && rustix::fs::major(metadata.dev()) == 0
 }
 
 /// What `statx` says about direct I/O.
@@ -54,10 +92,13 @@ struct DirectReport {
     offset_alignment: u32,
 }
 
-/// The file's geometry, and whether it is safe to write through a shared mapping.
-pub(in crate::storage::local) fn examine(file: &File, metadata: &Metadata) -> io::Result<(Geometry, bool)> {
+/// `file` may have been opened with `O_PATH`.
+pub(in crate::storage::local) fn examine(file: &File, metadata: &Metadata) -> io::Result<Findings> {
     let magic = rustix::fs::fstatfs(file)?.f_type as u32;
     let (name, family) = identify(magic).unwrap_or(("unknown", Family::Unknown));
+    let staleness = if metadata.is_file() { staleness(name, family) } else { Staleness::Nothing };
+    let ceph_layout = if matches!(name, CEPH | FUSE) { ceph::Layout::of(file) } else { None };
+    let (name, family) = if ceph_layout.is_some() { (CEPH, Family::Network) } else { (name, family) };
     // A device node says nothing about the file system that it sits in.
     let family = if metadata.is_file() { family } else { Family::Unknown };
     let report = rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN)
@@ -72,13 +113,17 @@ pub(in crate::storage::local) fn examine(file: &File, metadata: &Metadata) -> io
         file_system: name.into(),
         local: !matches!(family, Family::Network | Family::Unknown),
         direct_by_default: direct_alignment.is_some() && matches!(family, Family::InPlace | Family::Overlay),
+        // On GPFS this is the file system's block, of up to 16 MiB, which is also the unit that it locks.
         block_bytes: metadata.blksize().max(512),
         direct_alignment,
-        stripes: if name == "lustre" { lustre::stripes_of(file) } else { None },
+        stripes: if name == LUSTRE { lustre::stripes_of(file) } else { ceph_layout.map(|layout| layout.stripes) },
     };
     // With larger pages the page cache's units outgrow `LARGEST_FOLIO_BYTES`.
     let small_pages = rustix::param::page_size() == PAGE_BYTES;
-    Ok((geometry, small_pages && matches!(family, Family::InPlace | Family::Overlay | Family::Memory)))
+    let maps_safely = small_pages && matches!(family, Family::InPlace | Family::Overlay | Family::Memory);
+    // FUSE daemons and SMB clients may make inode numbers up, each node its own.
+    let identity = (family != Family::Unknown).then(|| metadata.ino());
+    Ok(Findings { geometry, maps_safely, staleness, identity })
 }
 
 fn direct_alignment(family: Family, report: Option<DirectReport>, page_bytes: u64, block_bytes: u64) -> Option<u64> {

@@ -13,7 +13,7 @@ use std::{io, thread};
 use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{IoUring, opcode};
 
-use super::file::Descriptors;
+use super::descriptors::Descriptors;
 use crate::storage::{Completion, Direction, Queue, Transfer};
 
 /// The most that Linux moves in one call.

@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::os::fd::{AsRawFd, IntoRawFd};
 
 #[cfg(target_os = "linux")]
-pub(super) use self::linux::{DIRECT, is_cached, reopen, start_writeback};
+pub(super) use self::linux::{DIRECT, change_time_at_server, is_cached, reopen, size_at_server, start_writeback};
 #[cfg(not(target_os = "linux"))]
-pub(super) use self::portable::{DIRECT, examine, reopen};
+pub(super) use self::portable::{DIRECT, caches_names, change_time_at_server, examine, reopen, size_at_server};
 #[cfg(target_os = "linux")]
-pub(super) use super::probe::examine;
+pub(super) use super::probe::{caches_names, examine};
 
 pub(super) enum RangeLock {
     Shared,
@@ -19,8 +19,27 @@ pub(super) enum RangeLock {
     Released,
 }
 
-/// Sets an open-file-description lock. A classic POSIX lock belongs to the process and would not part thread ranks.
+impl RangeLock {
+    pub(super) fn new(exclusive: bool) -> Self {
+        if exclusive { Self::Exclusive } else { Self::Shared }
+    }
+}
+
+/// Waits for an open-file-description lock. A classic POSIX lock belongs to the process and would not part thread ranks.
 pub(super) fn set_lock(file: &File, range: Range<u64>, lock: RangeLock) -> io::Result<()> {
+    lock_command(file, libc::F_OFD_SETLKW, range, lock)
+}
+
+/// Takes a lock, unless that would mean waiting.
+pub(super) fn try_lock(file: &File, range: Range<u64>, lock: RangeLock) -> io::Result<bool> {
+    match lock_command(file, libc::F_OFD_SETLK, range, lock) {
+        Ok(()) => Ok(true),
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+fn lock_command(file: &File, command: libc::c_int, range: Range<u64>, lock: RangeLock) -> io::Result<()> {
     let Some((start, len_bytes)) = signed(range) else { return Ok(()) };
     // SAFETY: `flock` holds only integers, and `l_pid` must be zero.
     let mut request: libc::flock = unsafe { std::mem::zeroed() };
@@ -30,10 +49,11 @@ pub(super) fn set_lock(file: &File, range: Range<u64>, lock: RangeLock) -> io::R
         RangeLock::Released => libc::F_UNLCK,
     } as _;
     request.l_whence = libc::SEEK_SET as _;
-    (request.l_start, request.l_len) = (start, len_bytes);
+    request.l_start = start;
+    request.l_len = len_bytes;
     loop {
-        // SAFETY: the descriptor is open, and this command reads one `flock`.
-        match checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLKW, &raw const request) }) {
+        // SAFETY: the descriptor is open, and both lock commands read one `flock`.
+        match checked(unsafe { libc::fcntl(file.as_raw_fd(), command, &raw const request) }) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             outcome => return outcome,
         }
@@ -58,11 +78,15 @@ fn checked(status: libc::c_int) -> io::Result<()> {
 
 #[cfg(target_os = "linux")]
 mod linux {
-    use rustix::fs::{Mode, OFlags};
+    use std::path::Path;
+    use std::time::Duration;
+
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags, SeekFrom, StatxFlags};
     use rustix::io::{Errno, ReadWriteFlags};
     use rustix::param::page_size;
 
     use super::{AsRawFd, File, Range, io, signed};
+    use crate::storage::local::attributes::path_to;
 
     pub(crate) const DIRECT: OFlags = OFlags::DIRECT;
 
@@ -70,7 +94,21 @@ mod linux {
     pub(crate) fn reopen(file: &File, direct: bool) -> io::Result<File> {
         let mut flags = rustix::fs::fcntl_getfl(file)? & (OFlags::RWMODE | OFlags::SYNC) | OFlags::CLOEXEC;
         flags.set(DIRECT, direct);
-        Ok(rustix::fs::open(format!("/proc/thread-self/fd/{}", file.as_raw_fd()), flags, Mode::empty())?.into())
+        Ok(rustix::fs::open(path_to(file), flags, Mode::empty())?.into())
+    }
+
+    pub(crate) fn size_at_server(file: &File) -> io::Result<u64> {
+        match rustix::fs::statx(file, "", AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC, StatxFlags::SIZE) {
+            Ok(status) => Ok(status.stx_size),
+            // Linux before 4.11 lacks the call. There, seeking on a descriptor with `O_DIRECT` makes NFS ask the server.
+            Err(Errno::NOSYS) => rustix::fs::seek(file, SeekFrom::End(0)).or_else(|_| Ok(file.metadata()?.len())),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub(crate) fn change_time_at_server(path: &Path) -> io::Result<Duration> {
+        let time = rustix::fs::statx(CWD, path, AtFlags::STATX_FORCE_SYNC, StatxFlags::CTIME)?.stx_ctime;
+        Ok(Duration::new(time.tv_sec.unsigned_abs(), time.tv_nsec))
     }
 
     pub(crate) fn is_cached(file: &File, offset: u64) -> bool {
@@ -100,11 +138,15 @@ mod linux {
 mod portable {
     use std::fs::Metadata;
     use std::os::unix::fs::MetadataExt;
+    use std::path::Path;
+    use std::time::Duration;
 
     use rustix::fs::OFlags;
 
     use super::{File, io};
     use crate::storage::Geometry;
+    use crate::storage::local::findings::Findings;
+    use crate::storage::shared::Staleness;
 
     pub(crate) const DIRECT: OFlags = OFlags::empty();
 
@@ -112,8 +154,20 @@ mod portable {
         Err(io::ErrorKind::Unsupported.into())
     }
 
+    pub(crate) fn size_at_server(file: &File) -> io::Result<u64> {
+        Ok(file.metadata()?.len())
+    }
+
+    pub(crate) fn caches_names(_path: &Path) -> bool {
+        false
+    }
+
+    pub(crate) fn change_time_at_server(_path: &Path) -> io::Result<Duration> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// Assumes the least: no direct I/O, no mapping, no shared page cache.
-    pub(crate) fn examine(_file: &File, metadata: &Metadata) -> io::Result<(Geometry, bool)> {
+    pub(crate) fn examine(_file: &File, metadata: &Metadata) -> io::Result<Findings> {
         let geometry = Geometry {
             file_system: "unknown".into(),
             local: false,
@@ -122,6 +176,6 @@ mod portable {
             direct_alignment: None,
             stripes: None,
         };
-        Ok((geometry, false))
+        Ok(Findings { geometry, maps_safely: false, staleness: Staleness::Nothing, identity: None })
     }
 }

@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 use tokio_uring::buf::{IoBuf, IoBufMut};
 use tokio_uring::fs::File;
 
-use super::file::Descriptors;
+use super::descriptors::Descriptors;
 use super::ring::{LARGEST_TRANSFER_BYTES, MOST_ENTRIES};
 use crate::storage::{Completion, Direction, Queue, Transfer};
 

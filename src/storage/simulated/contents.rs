@@ -51,7 +51,7 @@ pub(super) fn pages_of(range: &Range<u64>) -> Range<u64> {
 }
 
 /// Cuts a transfer into (page number, part of the page, part of the transfer).
-fn split(offset: u64, len_bytes: usize) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
+pub(super) fn split(offset: u64, len_bytes: usize) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
     let range = offset..offset + len_bytes as u64;
     pages_of(&range).map(move |number| {
         let base = number * PAGE_BYTES;

@@ -1,18 +1,28 @@
 //! The state that all users of one simulated disk share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::path::Path;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use fastrand::Rng;
 use rustix::io::Errno;
 
-use super::tree::{NodeId, Tree};
+use super::name_cache::NameCache;
+use super::tree::{ClientId, NodeId, Tree};
 use crate::mutex::lock;
 
 pub(super) struct SharedDisk {
     disk: Mutex<Disk>,
     range_unlocked: Condvar,
+}
+
+/// A lock on a path.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct PathClaim {
+    pub(super) node: NodeId,
+    /// The only client that sees it, if not all do.
+    pub(super) scope: Option<ClientId>,
 }
 
 pub(super) struct Disk {
@@ -23,7 +33,12 @@ pub(super) struct Disk {
     pub(super) last_operation: u64,
     /// The number of restarts. Handles and locks from an earlier boot are dead.
     pub(super) boot: u64,
-    pub(super) locked: BTreeSet<NodeId>,
+    pub(super) locked: BTreeSet<PathClaim>,
+    /// The number of clients that have been made.
+    pub(super) clients: usize,
+    pub(super) name_caches: BTreeMap<ClientId, NameCache>,
+    /// It stands still unless a client waits, so changes share a stamp as often as they can.
+    pub(super) clock: u64,
     pub(super) failures: Vec<&'static str>,
     pub(super) violations: Vec<String>,
     random: Rng,
@@ -38,6 +53,9 @@ impl SharedDisk {
             last_operation: u64::MAX,
             boot: 0,
             locked: BTreeSet::new(),
+            clients: 0,
+            name_caches: BTreeMap::new(),
+            clock: 0,
             failures: Vec::new(),
             violations: Vec::new(),
             random: Rng::with_seed(seed),
@@ -74,10 +92,19 @@ impl Disk {
         Ok(())
     }
 
+    /// Notes that the name `path` has changed.
+    pub(super) fn stamp_parent(&mut self, path: &Path) {
+        if let Some(parent) = path.parent() {
+            // It may itself have been renamed.
+            let _ = self.tree.set_stamp(parent, self.clock);
+        }
+    }
+
     pub(super) fn restart(&mut self) {
         self.tree.lose_power(&mut self.random);
         self.last_operation = u64::MAX;
         self.boot += 1;
         self.locked.clear();
+        self.name_caches.clear();
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::file::Handle;
+use super::handle::Handle;
 use crate::storage::{Completion, Queue, Transfer};
 
 pub(super) struct SimulatedQueue {
@@ -40,7 +40,7 @@ impl Queue for SimulatedQueue {
     }
 
     fn reap(&mut self, wait: Option<Duration>) -> Option<Completion> {
-        let dice = &self.handle.storage.dice;
+        let dice = &self.handle.client.dice;
         if self.in_flight.is_empty() || !dice.roll(|faults| faults.reordered) {
             return self.finish(0);
         }

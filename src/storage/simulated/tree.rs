@@ -10,9 +10,11 @@ use fastrand::Rng;
 use rustix::io::Errno;
 
 use super::contents::Contents;
+use super::page_cache::PageCache;
 use crate::storage::OpenMode;
 
 pub(super) type NodeId = usize;
+pub(super) type ClientId = usize;
 const ROOT: NodeId = 0;
 
 /// Nodes are never freed: a power cut can bring a removed file back.
@@ -28,6 +30,7 @@ enum Node {
 #[derive(Default)]
 pub(super) struct Inode {
     pub(super) contents: Contents,
+    pub(super) page_caches: BTreeMap<ClientId, PageCache>,
     pub(super) range_locks: Vec<Claim>,
     /// Queued writes; `exclusive` marks the direct ones.
     pub(super) writes_in_flight: Vec<Claim>,
@@ -37,6 +40,8 @@ pub(super) struct Inode {
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Claim {
     pub(super) handle: u64,
+    /// The only client that sees it, if not all do.
+    pub(super) scope: Option<ClientId>,
     pub(super) range: Range<u64>,
     pub(super) exclusive: bool,
 }
@@ -50,6 +55,8 @@ struct Directory {
     cached: Entries,
     durable: Entries,
     unsynced: Vec<Change>,
+    /// The time of the last change.
+    stamp: u64,
 }
 
 impl Directory {
@@ -93,6 +100,19 @@ impl Tree {
             Node::Directory(directory) => Ok(directory),
             Node::File(_) => Err(Errno::NOTDIR.into()),
         }
+    }
+
+    pub(super) fn stamp(&self, node: NodeId) -> u64 {
+        match &self.nodes[node] {
+            Node::Directory(directory) => directory.stamp,
+            Node::File(_) => 0,
+        }
+    }
+
+    pub(super) fn set_stamp(&mut self, directory: &Path, stamp: u64) -> io::Result<()> {
+        let node = self.find(directory)?;
+        self.directory(node)?.stamp = stamp;
+        Ok(())
     }
 
     pub(super) fn find(&mut self, path: &Path) -> io::Result<NodeId> {
@@ -188,6 +208,7 @@ impl Tree {
                 Node::Directory(directory) => directory.lose_power(random),
                 Node::File(inode) => {
                     inode.contents.lose_power(random);
+                    inode.page_caches.clear();
                     inode.range_locks.clear();
                     inode.writes_in_flight.clear();
                 }

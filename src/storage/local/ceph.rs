@@ -1,0 +1,106 @@
+//! Reads and sets a file's layout on CephFS, through attributes that the kernel's client and ceph-fuse both offer.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+
+use rustix::fs::XattrFlags;
+use rustix::io::Errno;
+
+use super::attributes;
+use crate::storage::{StripeCount, Stripes, Striping};
+
+/// Its value reads `stripe_unit=4194304 stripe_count=1 object_size=4194304 pool=data`.
+const LAYOUT_ATTRIBUTE: &str = "ceph.file.layout";
+/// `CEPH_MIN_STRIPE_UNIT`, of which every stripe is a multiple.
+const STRIPE_STEP_BYTES: u64 = 64 << 10;
+/// The metadata server accepts more, but by default the object stores then refuse writes of over 90 MiB.
+const LARGEST_STRIPE_BYTES: u64 = 64 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Layout {
+    pub(super) stripes: Stripes,
+    /// An object holds a whole number of stripes.
+    object_bytes: u64,
+}
+
+impl Layout {
+    /// `None` if the file is not on CephFS.
+    pub(super) fn of(file: &File) -> Option<Self> {
+        let text = attributes::read(&attributes::path_to(file), LAYOUT_ATTRIBUTE)?;
+        Self::parse(str::from_utf8(&text).ok()?)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let number = |key: &str| {
+            let value = text.split(' ').find_map(|field| field.strip_prefix(key)?.strip_prefix('='))?;
+            value.parse::<u32>().ok().filter(|&number| number > 0)
+        };
+        let stripes = Stripes { bytes: number("stripe_unit")?.into(), count: number("stripe_count")? };
+        Some(Self { stripes, object_bytes: number("object_size")?.into() })
+    }
+
+    /// Ceph places objects by a hash. So it has no first target, and no count that stands for all of them.
+    fn changed_to(self, wanted: &Striping) -> io::Result<Self> {
+        let bytes = wanted.unit_bytes.map_or(self.stripes.bytes, |bytes| bytes.next_multiple_of(STRIPE_STEP_BYTES));
+        if bytes > LARGEST_STRIPE_BYTES.max(self.stripes.bytes) {
+            let cause = format!("a striping_unit of {bytes} bytes is impossible on CephFS; the most is 64 MiB");
+            return Err(io::Error::new(ErrorKind::InvalidInput, cause));
+        }
+        let count = match wanted.count {
+            Some(StripeCount::Targets(count)) => count.into(),
+            Some(StripeCount::All) | None => self.stripes.count,
+        };
+        let stripes_per_object = (self.object_bytes / bytes).max(1);
+        Ok(Self { stripes: Stripes { bytes, count }, object_bytes: stripes_per_object * bytes })
+    }
+
+    /// Changes this layout, which is that of the new and empty `file`.
+    pub(super) fn change(self, file: &File, wanted: &Striping) -> io::Result<()> {
+        let layout = self.changed_to(wanted)?;
+        if layout == self {
+            return Ok(());
+        }
+        let Self { stripes: Stripes { bytes, count }, object_bytes } = layout;
+        let text = format!("stripe_unit={bytes} stripe_count={count} object_size={object_bytes}");
+        match rustix::fs::fsetxattr(file, LAYOUT_ATTRIBUTE, text.as_bytes(), XattrFlags::empty()) {
+            Ok(()) => Ok(()),
+            // Many sites keep layouts to themselves, by leaving the flag `p` out of their clients' keys.
+            Err(Errno::ACCESS | Errno::PERM) => {
+                tracing::warn!("this CephFS client may not set layouts, so the new file has its directory's");
+                Ok(())
+            }
+            Err(error) => Err(io::Error::new(error.kind(), format!("CephFS refuses the layout `{text}`: {error}"))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DEFAULT: &str = "stripe_unit=4194304 stripe_count=1 object_size=4194304 pool=data pool_namespace=x";
+
+    fn layout(bytes: u64, count: u32, object_bytes: u64) -> Layout {
+        Layout { stripes: Stripes { bytes, count }, object_bytes }
+    }
+
+    #[test]
+    fn only_a_whole_layout_is_read() {
+        assert_eq!(Layout::parse(DEFAULT), Some(layout(4 << 20, 1, 4 << 20)));
+        assert_eq!(Layout::parse(&DEFAULT.replace("count=1", "count=0")), None);
+        assert_eq!(Layout::parse("stripe_unit=65536"), None);
+    }
+
+    #[test]
+    fn a_wish_is_rounded_to_what_ceph_accepts() {
+        let changed = |unit_bytes, count| {
+            let wanted = Striping { unit_bytes, count, first_target: Some(3) };
+            Layout::parse(DEFAULT).unwrap().changed_to(&wanted)
+        };
+        assert_eq!(changed(None, Some(StripeCount::Targets(8))).unwrap(), layout(4 << 20, 8, 4 << 20));
+        assert_eq!(changed(Some(1), Some(StripeCount::All)).unwrap(), layout(64 << 10, 1, 4 << 20));
+        assert_eq!(changed(Some(3_000_000), None).unwrap(), layout(46 << 16, 1, 46 << 16));
+        assert_eq!(changed(Some(16 << 20), None).unwrap(), layout(16 << 20, 1, 16 << 20));
+        assert!(changed(Some(65 << 20), None).unwrap_err().to_string().contains("64 MiB"));
+    }
+}
