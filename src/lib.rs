@@ -7,6 +7,8 @@
 //! | say where data lies in the file and in memory | [`Datatype`], [`Grid`], [`IndexMap`], [`Source`] |
 //! | say which elements of an array a rank holds | [`array`](mod@array) |
 //! | save and restore a simulation | [`checkpoint`] |
+//! | append a run's output to Zarr, netCDF or HDF5 | [`dataset`] |
+//! | write a chunked format of your own | [`chunks`], [`codec`] |
 //! | write npy or HDF5 | [`formats`] |
 //! | tune, or plug in a planner or a back end | [`Hints`], [`strategies`], [`storage`] |
 //! | build a tool on recorded calls | [`pattern`] |
@@ -44,7 +46,17 @@ pub use file::{Batch, File, Independent, OpenOptions, Ordered, ReadBatch, Reques
 
 pub mod array;
 
+pub mod codec;
+
+#[allow(dead_code)]
+pub mod chunks;
+
+#[allow(dead_code, unused_imports)]
+mod schema;
+
 pub mod formats;
+
+pub mod dataset;
 
 pub mod checkpoint;
 

@@ -32,7 +32,7 @@ pub(crate) use part::Selection;
 pub use part::{Part, ToPart};
 pub use restore::Restore;
 pub(crate) use restore::{Amount, Target, Wanted};
-pub(crate) use share::{Entry, cut};
+pub(crate) use share::{Entry, Share, cut};
 pub use state::State;
 pub(crate) use state::{Role, Saved};
 

@@ -1,6 +1,7 @@
 //! File formats. [`StoredArray`] is what npy and HDF5 share, and a start for others.
 
 mod array;
+pub(crate) mod format;
 #[cfg(feature = "hdf5")]
 pub mod hdf5;
 pub mod npy;

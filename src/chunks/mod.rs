@@ -1,0 +1,21 @@
+//! Chunked arrays, for authors of formats.
+//!
+//! `Chunks` takes every rank's part of some arrays, and assembles each chunk at one rank, its aggregator. That rank
+//! encodes the chunk while it is in cache and hands it to a [`ChunkStore`]. So parts need not meet the edges of
+//! chunks, no two ranks ever share a chunk, and a partly written chunk keeps its other values.
+//!
+//! For a format that keeps all chunks in one file, [`SharedFile`] is such a store, and the format supplies only a
+//! [`ChunkIndex`]. The manual's page on embedding has an example.
+
+mod array;
+mod batch;
+mod grid;
+mod shared_file;
+mod store;
+
+pub use array::ChunkedArray;
+pub(crate) use batch::Piece;
+pub use batch::{ChunkReads, ChunkWrites};
+pub use grid::ChunkGrid;
+pub use shared_file::{ChunkIndex, Place, SharedFile};
+pub use store::{Chunk, ChunkStore, Encode, Encoded};

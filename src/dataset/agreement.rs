@@ -1,0 +1,57 @@
+//! Comparing schemas: those of the ranks with each other, and a resumed run's with its file's.
+
+use serde::Serialize;
+
+use crate::comm::Listing;
+use crate::schema::{Schema, Variable, split_name};
+use crate::{Error, Result};
+
+/// What the ranks compare of a schema. It is short however long the attributes are.
+pub(super) fn schema_listing(schema: &Schema) -> Listing {
+    let mut listing = Listing::new();
+    for variable in &schema.variables {
+        let description = format!("{}, with settings {}", signature(variable), fingerprint(variable));
+        listing.push((format!("variable {:?}", variable.name), description));
+    }
+    let order: Vec<&str> = schema.variables.iter().map(Variable::name).collect();
+    listing.push(("the order of the variables".into(), fingerprint(&order)));
+    listing.push(("the dimensions".into(), fingerprint(&schema.dimensions)));
+    listing.push(("the groups or attributes".into(), fingerprint(&(&schema.groups, &schema.attributes))));
+    listing
+}
+
+/// Refuses a file that lacks a variable of `wanted`, or has it with another type or other dimensions.
+pub(super) fn check_holds(existing: &Schema, wanted: &Schema) -> Result<()> {
+    for variable in &wanted.variables {
+        let name = &variable.name;
+        let Some(found) = existing.find(name) else {
+            return Err(Error::invalid(format!("the dataset exists, and has no variable {name:?}")));
+        };
+        // netCDF has no booleans, so a file may have them as bytes.
+        let is_byte_of_bool = variable.element == crate::ElementType::of::<bool>() && found.element.size_bytes() == 1;
+        let has_type = found.element == variable.element || is_byte_of_bool;
+        if !has_type || axes(found) != axes(variable) {
+            let (found, wanted) = (signature(found), signature(variable));
+            return Err(Error::invalid(format!("the dataset exists, and its {name:?} is {found}, not {wanted}")));
+        }
+    }
+    Ok(())
+}
+
+/// Such as `f32 (time, y = 4, x = 8)`.
+fn signature(variable: &Variable) -> String {
+    format!("{} ({})", variable.element, axes(variable).join(", "))
+}
+
+fn axes(variable: &Variable) -> Vec<String> {
+    let axis = |(name, length): (&String, &Option<u64>)| match length {
+        Some(length) => format!("{} = {length}", split_name(name).1),
+        None => split_name(name).1.to_owned(),
+    };
+    variable.dimensions.iter().zip(&variable.lengths).map(axis).collect()
+}
+
+fn fingerprint(value: &impl Serialize) -> String {
+    let bytes = postcard::to_stdvec(value).expect("strings and numbers serialise into a vector");
+    format!("#{:08x}", crc_fast::crc32_iscsi(&bytes))
+}

@@ -1,0 +1,107 @@
+//! The formats of datasets: which one a path has, and the way to its code.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::formats::format::{Access, Opened};
+use crate::schema::Schema;
+use crate::storage::{OpenMode, Storage, read_full_at};
+use crate::{Error, ErrorKind, Result};
+
+const NETCDF_SIGNATURE: &[u8] = b"CDF";
+const HDF5_SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
+/// HDF5's signature is at the start, or after a user block whose length is this or a higher power of two.
+const LEAST_USER_BLOCK_BYTES: u64 = 512;
+
+/// How a dataset is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Format {
+    /// Zarr version 3: a directory.
+    Zarr,
+    /// netCDF classic: CDF-5 is written, and CDF-1 and CDF-2 are read as well.
+    NetcdfClassic,
+    /// netCDF-4. It needs the feature `hdf5`.
+    Netcdf4,
+    /// HDF5. It needs the feature `hdf5`.
+    Hdf5,
+}
+
+impl Format {
+    /// The format that a new dataset gets from the suffix of its path: `.zarr`, `.nc`, `.nc4`, `.cdf`, `.h5` or `.hdf5`.
+    /// `.nc` means netCDF-4 where the feature `hdf5` is on, and otherwise netCDF classic.
+    pub fn of_suffix(path: impl AsRef<Path>) -> Option<Self> {
+        match path.as_ref().extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            "zarr" => Some(Self::Zarr),
+            "nc" if cfg!(feature = "hdf5") => Some(Self::Netcdf4),
+            "nc" | "cdf" => Some(Self::NetcdfClassic),
+            "nc4" => Some(Self::Netcdf4),
+            "h5" | "hdf5" => Some(Self::Hdf5),
+            _ => None,
+        }
+    }
+
+    /// The format of what lies at `path`, whatever its name.
+    pub(super) fn of_contents(storage: &dyn Storage, path: &Path) -> Result<Self> {
+        if storage.list(path).is_ok() {
+            return Ok(Self::Zarr);
+        }
+        let file = storage.open(path, OpenMode::READ).map_err(|error| Error::io("open the dataset", &error))?;
+        let mut offset = 0;
+        loop {
+            let mut buffer = [0; HDF5_SIGNATURE.len()];
+            let read_bytes = read_full_at(&*file, &mut buffer, offset).map_err(|error| Error::io("read", &error))?;
+            if offset == 0 && buffer.starts_with(NETCDF_SIGNATURE) {
+                return Ok(Self::NetcdfClassic);
+            }
+            if buffer == HDF5_SIGNATURE {
+                let is_named_netcdf = matches!(Self::of_suffix(path), Some(Self::NetcdfClassic | Self::Netcdf4));
+                return Ok(if is_named_netcdf { Self::Netcdf4 } else { Self::Hdf5 });
+            }
+            // A device such as /dev/zero has no end.
+            if read_bytes < buffer.len() || offset >= 1 << 40 {
+                return Err(Error::new(ErrorKind::Damaged, "it is no Zarr store, netCDF file or HDF5 file"));
+            }
+            offset = LEAST_USER_BLOCK_BYTES.max(2 * offset);
+        }
+    }
+
+    pub(super) fn create(self, access: &Access, schema: &Schema) -> Result<Opened> {
+        let _ = (access, schema);
+        match self {
+            Self::Zarr => Err(self.missing()),
+
+            Self::NetcdfClassic => Err(self.missing()),
+
+            Self::Netcdf4 | Self::Hdf5 => Err(self.missing()),
+        }
+    }
+
+    pub(super) fn open(self, access: &Access, writable: bool) -> Result<Opened> {
+        let _ = (access, writable);
+        match self {
+            Self::Zarr => Err(self.missing()),
+
+            Self::NetcdfClassic => Err(self.missing()),
+
+            Self::Netcdf4 | Self::Hdf5 => Err(self.missing()),
+        }
+    }
+
+    fn missing(self) -> Error {
+        Error::new(ErrorKind::Unsupported, format!("{self} needs an fcoll that was built with the feature `hdf5`"))
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Zarr => "Zarr",
+            Self::NetcdfClassic => "netCDF classic",
+            Self::Netcdf4 => "netCDF-4",
+            Self::Hdf5 => "HDF5",
+        })
+    }
+}
