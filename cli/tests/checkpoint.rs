@@ -42,7 +42,7 @@ fn inspect_lists_arrays_and_metadata_as_text_or_json() {
     assert_eq!(listed[1]["metadata"], json!({"time": {"dt": 0.1}}));
     let velocity = json!({
         "name": "velocity", "dtype": "F64", "shape": [20000, 2], "record": null, "saved_ranks": null,
-        "offset_bytes": 4112, "size_bytes": 320000,
+        "element_type": "f64", "rank_local": false, "offset_bytes": 4112, "size_bytes": 320000,
     });
     assert_eq!(listed[1]["arrays"][1], velocity);
 
