@@ -8,9 +8,8 @@ use std::ops::Range;
 
 use super::cursor::Span;
 use super::kernels::{self, Axis, Ends};
-use super::list::List;
 use super::schedule::{Schedule, TRANSPOSED_ROWS};
-use super::shape::{Kind, Shape};
+use super::shape::{Kind, List, Shape};
 use super::{Layout, runs};
 use crate::region::{Region, RegionMut};
 
@@ -145,9 +144,9 @@ unsafe fn one<const PACK: bool>(ends: Ends, shape: &Shape) {
                 copies::<PACK>(ends, body, Axis::over(body, count, stride))
             }
             Some(Kind::List(list)) => entries::<PACK>(ends, list, 0..list.len()),
-            Some(Kind::Sequence(parts)) => {
-                for part in parts {
-                    one::<PACK>(ends.moved(part.offset as isize, part.stream_start as isize), &part.shape);
+            Some(Kind::Sequence(members)) => {
+                for member in members {
+                    one::<PACK>(ends.moved(member.offset as isize, member.stream_start as isize), &member.shape);
                 }
             }
         }

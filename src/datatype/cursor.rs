@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::list::List;
-use super::shape::{Kind, Part, Shape};
+use super::shape::{Kind, List, Member, Shape};
 
 /// A whole loop, or whole turns of one. Any stream range is a few of these for each level of the shape.
 pub(super) enum Span<'a> {
@@ -65,10 +64,10 @@ impl<'a> Tiling<'a> {
                 let (offset, len) = units_of(list, entry, origin).piece_at(position - list.stream_start(entry));
                 (offset, if list.dense_unit_bytes().is_some() { list.stream_start(entry + 1) - position } else { len })
             }
-            Some(Kind::Sequence(parts)) => {
-                let part = &parts[part_at_stream(parts, position)];
-                Tiling { shape: &part.shape, origin: origin + part.offset, stride: 0 }
-                    .piece_at(position - part.stream_start)
+            Some(Kind::Sequence(members)) => {
+                let member = &members[member_at_stream(members, position)];
+                Tiling { shape: &member.shape, origin: origin + member.offset, stride: 0 }
+                    .piece_at(position - member.stream_start)
             }
         }
     }
@@ -92,10 +91,10 @@ impl<'a> Tiling<'a> {
                 let units = (list.stream_start(entry + 1) - start) / list.unit.size();
                 start + units_of(list, entry, 0).stream_before(units, distance)
             }
-            Some(Kind::Sequence(parts)) => {
-                let part = &parts[parts.partition_point(|part| part.offset <= distance) - 1];
-                part.stream_start
-                    + Tiling { shape: &part.shape, origin: part.offset, stride: 0 }.stream_before(1, distance)
+            Some(Kind::Sequence(members)) => {
+                let member = &members[members.partition_point(|member| member.offset <= distance) - 1];
+                member.stream_start
+                    + Tiling { shape: &member.shape, origin: member.offset, stride: 0 }.stream_before(1, distance)
             }
         };
         copy * self.shape.size() + inside
@@ -106,8 +105,8 @@ fn units_of(list: &List, entry: usize, origin: i64) -> Tiling<'_> {
     Tiling { shape: &list.unit, origin: origin + list.offset(entry), stride: list.step }
 }
 
-fn part_at_stream(parts: &[Part], position: u64) -> usize {
-    parts.partition_point(|part| part.stream_start <= position) - 1
+fn member_at_stream(members: &[Member], position: u64) -> usize {
+    members.partition_point(|member| member.stream_start <= position) - 1
 }
 
 /// Splits a range that lies within one copy of `shape`.
@@ -130,9 +129,9 @@ fn split_inside<'a>(shape: &'a Shape, origin: i64, stream: Range<u64>, visit: &m
                 }
             }
         }
-        Some(Kind::Sequence(parts)) => {
-            let touched = &parts[part_at_stream(parts, stream.start)..=part_at_stream(parts, stream.end - 1)];
-            for Part { offset, stream_start, shape } in touched {
+        Some(Kind::Sequence(members)) => {
+            let touched = &members[member_at_stream(members, stream.start)..=member_at_stream(members, stream.end - 1)];
+            for Member { offset, stream_start, shape } in touched {
                 let inside = stream.start.saturating_sub(*stream_start)..shape.size().min(stream.end - stream_start);
                 Tiling { shape, origin: origin + offset, stride: 0 }.split(inside, visit);
             }

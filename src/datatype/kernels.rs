@@ -8,8 +8,8 @@
 use std::ops::Range;
 use std::ptr;
 
-use super::list::{List, wide, with_columns};
-use super::shape::Shape;
+use super::shape::{List, Shape};
+use super::table::{wide, with_columns};
 
 pub(super) const LINE_BYTES: usize = 64;
 

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::cursor::{Span, Tiling};
 use super::definition::Markers;
-use super::shape::{Arrangement, Placed, Shape};
+use super::shape::{Placed, Shape};
+use super::summary::Arrangement;
 use super::{Datatype, Primitive, Primitives, Run, checked, runs, times};
 use crate::{Error, Result};
 

@@ -9,7 +9,8 @@ use std::arch::x86_64::{
 
 use super::kernels::{Axis, Ends, prefetch};
 use super::runs;
-use super::shape::{Arrangement, Shape};
+use super::shape::Shape;
+use super::summary::Arrangement;
 
 const VECTOR_BYTES: usize = 64;
 

@@ -12,7 +12,6 @@ mod cursor;
 mod definition;
 mod kernels;
 mod layout;
-mod list;
 #[cfg(target_arch = "x86_64")]
 mod masked;
 mod normalise;
@@ -23,6 +22,8 @@ mod schedule;
 mod serial;
 mod shape;
 mod signature;
+mod summary;
+mod table;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -33,8 +34,9 @@ pub(crate) use layout::{Layout, Placement};
 pub use packing::Pieces;
 pub use primitive::{Pair, Primitive};
 pub(crate) use runs::Run;
-pub(crate) use shape::{Arrangement, Shape};
+pub(crate) use shape::Shape;
 pub(crate) use signature::{Pattern, Primitives};
+pub(crate) use summary::Arrangement;
 
 use crate::{Error, Result};
 

@@ -1,8 +1,8 @@
 //! Turns index lists and struct members into the simplest shape that names the same bytes in the same order.
 
 use super::column::zeroed_column;
-use super::list::{Columns, List, Word, wide};
-use super::shape::{Placed, Shape};
+use super::shape::{List, Placed, Shape};
+use super::table::{Columns, Word, wide};
 use super::{checked, overflow};
 use crate::Result;
 

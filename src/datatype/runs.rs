@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use super::cursor::Span;
-use super::list::List;
-use super::shape::{Kind, Shape};
+use super::shape::{Kind, List, Shape};
 
 /// `count` pieces of `len` bytes, `stride` apart, the first at `offset`. A single piece has `stride == len`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use super::Layout;
 use super::kernels::{Axis, LINE_BYTES};
-use super::shape::{Kind, Shape, Summary};
+use super::shape::{Kind, Shape};
+use super::summary::Summary;
 
 /// How many rows a transposition works on at once. Rows a power of two apart share a cache set, of eight lines or more.
 pub(super) const TRANSPOSED_ROWS: usize = 8;

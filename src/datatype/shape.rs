@@ -4,22 +4,13 @@
 //! once a summary has been computed with checked arithmetic, no walk of the shape can overflow. The copy kernels rely
 //! on summaries for memory safety, so a node can only be made here, from its parts.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::list::List;
+use super::summary::{Arrangement, NODE_BYTES, Summary};
+use super::table::{Table, wide, with_columns};
 use super::{checked, times};
 use crate::Result;
-
-/// Whether pieces follow each other in stream order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Arrangement {
-    /// Every piece starts at or after the end of the one before.
-    Ascending,
-    /// Starts never decrease within a tile, but pieces or tiles overlap.
-    Overlapping,
-    /// Some piece starts before the one before it.
-    Backward,
-}
 
 /// A dataloop without a place. Cheap to clone.
 #[derive(Clone)]
@@ -37,11 +28,18 @@ pub(crate) struct Node {
 pub(super) enum Kind {
     Repeat { count: u64, stride: i64, body: Shape },
     List(List),
-    Sequence(Vec<Part>),
+    Sequence(Vec<Member>),
+}
+
+/// Entry `i` is `count(i)` copies of `unit`, `step` bytes apart, from `offset(i)`.
+pub(super) struct List {
+    pub unit: Shape,
+    pub step: i64,
+    pub table: Table,
 }
 
 /// A member of a sequence.
-pub(super) struct Part {
+pub(super) struct Member {
     pub offset: i64,
     pub stream_start: u64,
     pub shape: Shape,
@@ -52,71 +50,6 @@ pub(super) struct Part {
 pub(super) struct Placed {
     pub offset: i64,
     pub shape: Shape,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Summary {
-    pub size: u64,
-    /// The lowest byte, at most 0.
-    pub low: i64,
-    /// One past the highest byte. `high - low` fits an `i64`.
-    pub high: i64,
-    /// Where the stream's last piece starts.
-    pub last_start: i64,
-    /// An upper bound: pieces of neighbouring copies may touch.
-    pub pieces: u64,
-    /// The bitwise or of all offsets and lengths, whose trailing zeros give their common power of two.
-    pub bits: u64,
-    pub arrangement: Arrangement,
-    pub depth: usize,
-    /// An upper bound of the encoded size: a shared subtree counts each time.
-    pub description_bytes: usize,
-}
-
-/// What the wire spends on one node, roughly.
-pub(super) const NODE_BYTES: usize = 24;
-
-impl Summary {
-    /// The arrangement of this shape followed by another whose first byte lies `distance` after ours.
-    pub fn followed_at(&self, distance: i64) -> Arrangement {
-        let junction = if distance >= self.high {
-            Arrangement::Ascending
-        } else if distance >= self.last_start {
-            Arrangement::Overlapping
-        } else {
-            Arrangement::Backward
-        };
-        junction.max(self.arrangement)
-    }
-
-    fn repeated(&self, count: u64, stride: i64) -> Option<Self> {
-        let reach = times(count - 1, stride)?;
-        Some(Self {
-            size: self.size.checked_mul(count)?,
-            low: self.low.checked_add(reach.min(0))?,
-            high: self.high.checked_add(reach.max(0))?,
-            last_start: self.last_start.checked_add(reach)?,
-            pieces: self.pieces.saturating_mul(count),
-            bits: self.bits | stride as u64,
-            arrangement: self.followed_at(stride),
-            depth: self.depth + 1,
-            description_bytes: self.description_bytes.saturating_add(NODE_BYTES),
-        })
-    }
-
-    fn then(&self, offset: i64, next: &Self) -> Option<Self> {
-        Some(Self {
-            size: self.size.checked_add(next.size)?,
-            low: self.low.min(offset.checked_add(next.low)?),
-            high: self.high.max(offset.checked_add(next.high)?),
-            last_start: offset.checked_add(next.last_start)?,
-            pieces: self.pieces.saturating_add(next.pieces),
-            bits: self.bits | next.bits | offset as u64,
-            arrangement: self.followed_at(offset).max(next.arrangement),
-            depth: self.depth.max(next.depth + 1),
-            description_bytes: self.description_bytes.saturating_add(next.description_bytes),
-        })
-    }
 }
 
 impl Node {
@@ -168,7 +101,7 @@ impl Shape {
             if !parts.is_empty() {
                 summary = checked(summary.then(offset, &shape.summary()))?;
             }
-            parts.push(Part { offset, stream_start, shape });
+            parts.push(Member { offset, stream_start, shape });
         }
         Ok(Placed { offset: origin, shape: Self::node(Some(summary), Kind::Sequence(parts))? })
     }
@@ -245,5 +178,95 @@ impl Placed {
 
     pub fn repeat(&self, count: u64, stride: i64) -> Result<Self> {
         Ok(Self { offset: self.offset, shape: self.shape.repeat(count, stride)? })
+    }
+}
+
+impl List {
+    #[inline]
+    pub fn len(&self) -> usize {
+        with_columns!(&self.table, |columns| columns.offsets.len())
+    }
+
+    /// Whether every entry is one unit.
+    pub fn is_uniform(&self) -> bool {
+        with_columns!(&self.table, |columns| columns.starts.is_empty())
+    }
+
+    /// If every entry is a single piece, the bytes in a unit.
+    pub fn dense_unit_bytes(&self) -> Option<u64> {
+        match self.unit {
+            Shape::Dense(len) if self.is_uniform() || self.unit.is_dense_at(self.step) => Some(len),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn offset(&self, entry: usize) -> i64 {
+        with_columns!(&self.table, |columns| wide(columns.offsets[entry]) - wide(columns.offsets[0]))
+    }
+
+    /// The stream bytes before `entry`, which may be one past the last.
+    pub fn stream_start(&self, entry: usize) -> u64 {
+        let units = with_columns!(&self.table, |columns| match columns.starts.first() {
+            Some(&first) => (wide(columns.starts[entry]) - wide(first)) as u64,
+            None => entry as u64,
+        });
+        units * self.unit.size()
+    }
+
+    /// The entry that holds this stream byte; one past the last for the end of the stream.
+    pub fn entry_at_stream(&self, position: u64) -> usize {
+        let unit = (position / self.unit.size()) as i64;
+        with_columns!(&self.table, |columns| match columns.starts.first() {
+            Some(&first) => columns.starts.partition_point(|&start| wide(start) - wide(first) <= unit) - 1,
+            None => unit as usize,
+        })
+    }
+
+    /// The last entry of an ascending list that starts at or before `offset`, which is not negative.
+    pub fn entry_at_offset(&self, offset: i64) -> usize {
+        with_columns!(&self.table, |columns| {
+            columns.offsets.partition_point(|&start| wide(start) - wide(columns.offsets[0]) <= offset) - 1
+        })
+    }
+
+    /// Calls `visit(offset, count)` for each of `entries`.
+    #[inline(always)]
+    pub fn for_each_entry(&self, entries: Range<usize>, mut visit: impl FnMut(i64, u64)) {
+        with_columns!(&self.table, |columns| columns.for_each(entries, &mut visit));
+    }
+
+    /// `None` if the list is malformed or overflows.
+    pub fn summarise(&self) -> Option<Summary> {
+        let unit = self.unit.summary();
+        let quick_survey = match &self.table {
+            Table::Narrow(columns) if self.is_uniform() => columns.survey_if_uniform(),
+            Table::Narrow(columns) if self.unit.is_dense_at(self.step) => columns.survey_if_ascending(self.step),
+            _ => None,
+        };
+        let survey = quick_survey.or_else(|| with_columns!(&self.table, |columns| columns.survey(self.step)))?;
+        let entries = self.len();
+        let is_dense = self.dense_unit_bytes().is_some();
+        let mut arrangement = unit.followed_at(survey.least_distance);
+        if is_dense && survey.least_advance >= 0 {
+            arrangement = arrangement.min(Arrangement::Overlapping);
+        }
+        let mut bits = unit.bits | survey.bits;
+        if survey.units > entries as u64 {
+            arrangement = arrangement.max(unit.followed_at(self.step));
+            bits |= self.step as u64;
+        }
+        let column_bytes = with_columns!(&self.table, |it| size_of_val(&*it.offsets) + size_of_val(&*it.starts));
+        (unit.size > 0).then_some(Summary {
+            size: survey.units.checked_mul(unit.size)?,
+            low: survey.low.checked_add(unit.low)?,
+            high: survey.high.checked_add(unit.high)?,
+            last_start: if is_dense { self.offset(entries - 1) } else { survey.last.checked_add(unit.last_start)? },
+            pieces: if is_dense { entries as u64 } else { unit.pieces.saturating_mul(survey.units) },
+            bits,
+            arrangement,
+            depth: unit.depth + 1,
+            description_bytes: unit.description_bytes.saturating_add(NODE_BYTES + column_bytes),
+        })
     }
 }

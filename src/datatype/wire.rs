@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::cursor::Span;
-use super::list::{Columns, List, Table, Word, with_columns};
-use super::shape::{Kind, Placed, Shape};
+use super::shape::{Kind, List, Placed, Shape};
+use super::table::{Columns, Table, Word, with_columns};
 use super::{Datatype, Layout, Placement, normalise};
 use crate::{Error, ErrorKind, Result};
 
@@ -121,11 +121,11 @@ impl Encoder<'_> {
                 self.shape(body, may_recur);
             }
             Kind::List(list) => self.entries(list, 0..list.len(), may_recur),
-            Kind::Sequence(parts) => {
-                self.header(SEQUENCE, [parts.len() as u64]);
-                for part in parts {
-                    self.number(part.offset as u64);
-                    self.shape(&part.shape, true);
+            Kind::Sequence(members) => {
+                self.header(SEQUENCE, [members.len() as u64]);
+                for member in members {
+                    self.number(member.offset as u64);
+                    self.shape(&member.shape, true);
                 }
             }
         }

@@ -11,6 +11,7 @@ mod ordered;
 mod place;
 mod record;
 mod request;
+mod shared_access;
 mod shared_pointer;
 mod view;
 mod worker;
@@ -85,21 +86,6 @@ pub struct File {
 }
 
 impl File {
-    /// Opens `path` for reading and writing, creating it or **emptying** it. Collective.
-    pub fn create(comm: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
-        Self::options().read(true).write(true).create(true).truncate(true).open(comm, path)
-    }
-
-    /// Opens the existing file `path` for reading only. Collective.
-    pub fn open(comm: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
-        Self::options().read(true).open(comm, path)
-    }
-
-    /// Options with everything off: for hints, or to write to a file without emptying it.
-    pub fn options() -> OpenOptions {
-        OpenOptions::default()
-    }
-
     /// Shows this rank the bytes that `file_type` names, tiled from `offset_bytes` on, and rewinds its pointer.
     /// Collective, and as cheap as a barrier whatever the type.
     ///

@@ -34,6 +34,23 @@ pub struct OpenOptions {
     storage: Option<Arc<dyn Storage>>,
 }
 
+impl File {
+    /// Opens `path` for reading and writing, creating it or **emptying** it. Collective.
+    pub fn create(comm: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().read(true).write(true).create(true).truncate(true).open(comm, path)
+    }
+
+    /// Opens the existing file `path` for reading only. Collective.
+    pub fn open(comm: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().read(true).open(comm, path)
+    }
+
+    /// Options with everything off: for hints, or to write to a file without emptying it.
+    pub fn options() -> OpenOptions {
+        OpenOptions::default()
+    }
+}
+
 impl OpenOptions {
     /// Allows reads.
     pub fn read(self, read: bool) -> Self {

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::size::{format_size, parse_size};
 use super::striping::StripingKey;
+use super::values::normalise;
 use crate::storage::Backend;
 use crate::strategies::{PRIORITY, Parameter, Registry, Unit};
 
@@ -138,10 +138,6 @@ impl Name {
     }
 }
 
-fn normalise(typed: &str) -> String {
-    typed.trim().to_ascii_lowercase().replace(['.', '-'], "_")
-}
-
 /// The candidate that `typed` is most likely a slip for, if any is close.
 fn nearest<S: AsRef<str>>(typed: &str, candidates: impl Iterator<Item = S>) -> Option<S> {
     let distances = candidates.map(|name| (strsim::osa_distance(typed, &normalise(name.as_ref())), name));
@@ -178,31 +174,5 @@ pub(super) fn parse_switch(text: &str) -> Result<Option<bool>, String> {
         "false" | "off" | "no" | "0" | "disable" => Ok(Some(false)),
         "auto" | "automatic" => Ok(None),
         _ => Err(format!("`{text}` is not true, false or auto")),
-    }
-}
-
-/// `None` is `auto`, which restores the default.
-pub(super) fn parse_number(text: &str, parameter: &Parameter) -> Result<Option<u64>, String> {
-    if normalise(text) == "auto" {
-        return Ok(None);
-    }
-    let show = |number: &u64| show_number(Some(*number), parameter.unit);
-    let (least, most) = (parameter.allowed.start(), parameter.allowed.end());
-    let number = match parameter.unit {
-        Unit::Bytes => Some(parse_size(text).map_err(|error| error.cause().to_owned())?),
-        Unit::Count => text.trim().parse().ok(),
-    };
-    match number {
-        Some(number) if parameter.allowed.contains(&number) => Ok(Some(number)),
-        Some(_) => Err(format!("`{text}` is impossible; it must be from {} to {}", show(least), show(most))),
-        None => Err(format!("`{text}` is not a whole number from {least} to {most}")),
-    }
-}
-
-pub(super) fn show_number(number: Option<u64>, unit: Unit) -> String {
-    match (number, unit) {
-        (None, _) => "auto".to_owned(),
-        (Some(count), Unit::Count) => count.to_string(),
-        (Some(bytes), Unit::Bytes) => format_size(bytes),
     }
 }

@@ -2,23 +2,27 @@
 
 mod catalog;
 mod environment;
+mod given;
 mod profile;
 mod resolved;
 mod size;
 mod striping;
 mod text;
+mod values;
 
 use std::ffi::OsString;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
+use given::Given;
+pub use given::HintSource;
 pub use resolved::{HintEntry, ResolvedHints};
 pub use size::{format_size, parse_size};
 pub use text::read_text;
 
+use crate::Result;
 use crate::strategies::{Registry, Strategy};
-use crate::{Error, ErrorKind, Result};
 
 /// Advice on how to move the bytes. No hint changes what a file holds, unless it forces `individual` on ranks that
 /// overlap.
@@ -39,33 +43,6 @@ pub struct Hints {
     given: Vec<Given>,
     registry: Registry,
     environment: Environment,
-}
-
-/// Where a hint's value came from.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum HintSource {
-    /// Nobody set it.
-    Default,
-    /// [`Hints::set`].
-    Code,
-    /// A TOML file.
-    File {
-        /// The file.
-        path: PathBuf,
-        /// The line, from 1.
-        line: usize,
-    },
-    /// The environment variable of this name.
-    Variable(String),
-}
-
-/// A hint as the user wrote it.
-#[derive(Clone, Debug)]
-struct Given {
-    key: String,
-    value: String,
-    source: HintSource,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -144,37 +121,5 @@ impl Hints {
             Environment::Ignored => resolved.apply(&self.given)?,
         }
         Ok(resolved)
-    }
-}
-
-impl HintSource {
-    /// An error that says where the hint at fault was written.
-    fn error(&self, cause: impl fmt::Display) -> Error {
-        let error = |cause| Error::new(ErrorKind::InvalidHint, cause);
-        match self {
-            Self::Default | Self::Code => error(cause.to_string()),
-            Self::File { path, line } => error(format!("{}: line {line}: {cause}", path.display())),
-            Self::Variable(name) => error(format!("{name}: {cause}")),
-        }
-    }
-
-    /// Whether the two are in one file, or both in the environment, where neither comes after the other.
-    fn is_level_with(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::File { path, .. }, Self::File { path: other, .. }) => path == other,
-            (Self::Variable(_), Self::Variable(_)) => true,
-            _ => false,
-        }
-    }
-}
-
-impl fmt::Display for HintSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Default => f.write_str("default"),
-            Self::Code => f.write_str("program"),
-            Self::File { path, line } => write!(f, "{}:{line}", path.display()),
-            Self::Variable(name) => f.write_str(name),
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! Hints after checking: the values in force, and where each came from.
 
 use super::catalog::{self, DEFAULT_QUEUE_DEPTH, DEFAULT_SMALL_CALL_BYTES, Key, Name, QUEUE_DEPTH, SMALL_CALL_SIZE};
-use super::{Given, HintSource};
+use super::{Given, HintSource, values};
 use crate::Result;
 use crate::storage::{Backend, Striping};
 use crate::strategies::{Registry, Settings, Unit};
@@ -177,7 +177,7 @@ impl ResolvedHints {
     }
 
     fn assign(&mut self, key: Key, text: &str) -> Result<(), String> {
-        let number = |parameter| catalog::parse_number(text, parameter);
+        let number = |parameter| values::parse_number(text, parameter);
         match key {
             Key::Strategy => self.strategy = catalog::parse_strategy(text, &self.registry)?.map(str::to_owned),
             Key::Backend => self.backend = catalog::parse_backend(text)?,
@@ -198,10 +198,10 @@ impl ResolvedHints {
             Key::Direct => self.direct.map_or("auto".to_owned(), |direct| direct.to_string()),
             Key::Mapping => self.mapping.to_string(),
             Key::QueueDepth => self.queue_depth.to_string(),
-            Key::SmallCallSize => catalog::show_number(Some(self.small_call_bytes), Unit::Bytes),
+            Key::SmallCallSize => values::show_number(Some(self.small_call_bytes), Unit::Bytes),
             Key::Striping(key) => key.show(&self.striping),
             Key::Parameter(owner, parameter) => {
-                catalog::show_number(self.settings.get(owner, parameter), parameter.unit)
+                values::show_number(self.settings.get(owner, parameter), parameter.unit)
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The hints that set the layout of a new file, under the names that MPI and ROMIO gave them.
 
-use super::catalog::{parse_number, show_number};
+use super::values::{parse_number, show_number};
 use crate::storage::{StripeCount, Striping};
 use crate::strategies::{Parameter, Unit};
 

@@ -1,25 +1,25 @@
 //! Access patterns: the layouts of a program's collective calls, without their data.
 
+mod call;
 mod footprint;
+mod run;
 mod series;
 mod store;
 
-use std::ops::Range;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use call::MAX_CALLS;
+pub use call::{Declared, RecordedAccess, RecordedCall};
 pub use footprint::Footprint;
 pub(crate) use series::{RankCalls, StoredAccess, StoredCall};
 pub(crate) use store::Store;
 
-use crate::strategies::Direction;
-use crate::{Datatype, Error, Result, read_text};
+use crate::{Error, Result, read_text};
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_PATTERN_BYTES: u64 = 2 << 30;
-/// The most calls that are kept of one open file.
-pub(crate) const MAX_CALLS: u64 = 1 << 20;
 
 /// What a program that ran with `FCOLL_RECORD=FILE` saved: the input of `fcoll bench`, `explain` and `tune`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub struct Pattern {
     /// First, because it marks a file as one that recording may replace.
     fcoll_pattern: Version,
     #[serde(default)]
-    run: store::Run,
+    run: run::Run,
     /// The opens that were left out because the pattern was full.
     #[serde(default)]
     pub omitted_opens: u64,
@@ -59,39 +59,6 @@ pub struct RecordedFile {
 #[serde(try_from = "Vec<RankCalls>")]
 struct Ranks(Vec<RankCalls>);
 
-/// One rank's part in one collective call.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct RecordedCall {
-    /// Whether it wrote or read.
-    pub direction: Direction,
-    /// The entries that moved at least one byte, in the order of the batch.
-    pub accesses: Vec<RecordedAccess>,
-    /// The call's fills and visited regions, if it had any.
-    pub declared: Option<Declared>,
-}
-
-/// Where one entry of a call lay in the file.
-#[derive(Clone, Debug, PartialEq)]
-pub struct RecordedAccess {
-    /// Where the tiling of `file_type` starts.
-    pub offset_bytes: u64,
-    /// A type that names the same bytes as the program's.
-    pub file_type: Datatype,
-    /// The bytes of the endless tiling that were moved.
-    pub stream: Range<u64>,
-}
-
-/// The part of the file that a call showed to a visitor or filled.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Declared {
-    /// The smallest range that holds every region.
-    pub range: Range<u64>,
-    /// The blocks that had to stay whole.
-    pub block_bytes: u64,
-}
-
 impl Pattern {
     /// Reads and checks a pattern that holds at least one file. Errors name the file, line and key.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
@@ -116,7 +83,7 @@ impl Pattern {
     }
 
     fn empty() -> Self {
-        Self { fcoll_pattern: Version(FORMAT_VERSION), run: store::Run::default(), omitted_opens: 0, files: Vec::new() }
+        Self { fcoll_pattern: Version(FORMAT_VERSION), run: run::Run::default(), omitted_opens: 0, files: Vec::new() }
     }
 
     /// The index of the file whose opens moved the most bytes together; the first of equals.

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use super::run::Run;
 use super::{Pattern, RecordedFile};
 use crate::{Error, Result};
 
@@ -18,14 +18,6 @@ const MARKER: &str = "\"fcoll_pattern\"";
 
 pub(crate) struct Store {
     path: PathBuf,
-}
-
-/// Who saved a pattern, and when. It decides whether the next save adds to the pattern or replaces it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Run {
-    id: String,
-    saved_unix_ms: u64,
 }
 
 impl Store {
@@ -77,33 +69,6 @@ fn lock(path: &Path) -> io::Result<File> {
 
 fn failure(path: &Path, error: &io::Error) -> Error {
     Error::io(&format!("record to {}, which FCOLL_RECORD names", path.display()), error)
-}
-
-impl Run {
-    /// This run, and a time by which this process had started.
-    fn now() -> (Self, Option<u64>) {
-        let saved_unix_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
-        let start = process_start();
-        let process = || format!("{}-{}", std::process::id(), start.map_or(0, |(tick, _)| tick));
-        let id = std::env::var("FCOLL_RENDEZVOUS").unwrap_or_else(|_| process());
-        (Self { id, saved_unix_ms }, start.map(|(_, age_ms)| saved_unix_ms.saturating_sub(age_ms)))
-    }
-}
-
-/// The clock tick since boot in which this process started, and the milliseconds since that tick ended.
-#[cfg(target_os = "linux")]
-fn process_start() -> Option<(u64, u64)> {
-    // The start is field 22. Field 2 is the command, which may hold spaces and ends at the last parenthesis.
-    let status = std::fs::read_to_string("/proc/self/stat").ok()?;
-    let tick = status.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok().filter(|&tick: &u64| tick > 0)?;
-    let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
-    let uptime_ms = uptime.tv_sec as u64 * 1000 + uptime.tv_nsec as u64 / 1_000_000;
-    Some((tick, uptime_ms.saturating_sub((tick + 1) * 1000 / rustix::param::clock_ticks_per_second())))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn process_start() -> Option<(u64, u64)> {
-    None
 }
 
 /// Starts each object on a line of its own, so that people can read a pattern and errors can name a line.

@@ -19,18 +19,18 @@ pub struct Scenario {
     pub faults: Vec<Faults>,
     pub old_bytes: Vec<u8>,
     /// Two writes and a read, each with one part for each rank.
-    pub calls: [Vec<Part>; 3],
+    pub calls: [Vec<StridedData>; 3],
 }
 
 /// Evenly spaced pieces, and the data for them.
-pub struct Part {
+pub struct StridedData {
     pub offset: usize,
     piece_bytes: usize,
     stride_bytes: usize,
     pub data: Vec<u8>,
 }
 
-impl Part {
+impl StridedData {
     pub fn file_type(&self) -> Datatype {
         strided(self.piece_bytes, self.stride_bytes)
     }
@@ -115,7 +115,7 @@ fn harm(random: &mut Rng) -> impl Fn(Faults) -> Faults + use<> {
     }
 }
 
-fn parts(random: &mut Rng, ranks: usize, may_overlap: bool) -> Vec<Part> {
+fn parts(random: &mut Rng, ranks: usize, may_overlap: bool) -> Vec<StridedData> {
     let piece_bytes = pick(random, [3, 40, 1000, PAGE_BYTES, 5000, 3 * PAGE_BYTES]);
     let count = random.usize(1..=(30_000 / piece_bytes).min(8));
     let (start, gap_bytes) = (pick(random, [0, 0, 100, PAGE_BYTES, 50_001]), pick(random, [0, 0, 0, 1, PAGE_BYTES]));
@@ -129,7 +129,7 @@ fn parts(random: &mut Rng, ranks: usize, may_overlap: bool) -> Vec<Part> {
     };
     let part = |rank| {
         let len_bytes = if random.u8(..10) == 0 { 0 } else { count * piece_bytes };
-        Part { offset: start + rank * shift_bytes, piece_bytes, stride_bytes, data: noise(random, len_bytes) }
+        StridedData { offset: start + rank * shift_bytes, piece_bytes, stride_bytes, data: noise(random, len_bytes) }
     };
     (0..ranks).map(part).collect()
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use fcoll::{Communicator, ErrorKind, File, ReadBatch, Report, Result, WriteBatch};
 
-use crate::scenario::{Part, Scenario};
+use crate::scenario::{Scenario, StridedData};
 use crate::support::{on_ranks, options};
 
 const SCHEDULES: u64 = 10_000;
@@ -57,7 +57,7 @@ impl Run<'_> {
         Some(report.bytes)
     }
 
-    fn write(&mut self, file: &mut File, parts: &[Part]) {
+    fn write(&mut self, file: &mut File, parts: &[StridedData]) {
         let (old, own) = (self.contents(), &parts[self.comm.rank()]);
         let mut batch = WriteBatch::new();
         batch.push(own.offset as u64, &own.file_type(), &own.data);
@@ -65,7 +65,7 @@ impl Run<'_> {
         assert!(written.is_none_or(|bytes| bytes == own.data.len() as u64));
 
         let (mut actual, mut expected) = (self.contents(), old.clone());
-        let pieces = || parts.iter().flat_map(Part::pieces);
+        let pieces = || parts.iter().flat_map(StridedData::pieces);
         let end = pieces().map(|(range, _)| range.end).fold(old.len(), usize::max);
         expected.extend_from_slice(&vec![0; end - old.len()]);
         pieces().for_each(|(range, bytes)| expected[range].copy_from_slice(bytes));
@@ -77,7 +77,7 @@ impl Run<'_> {
         assert!(actual == expected, "the file is wrong after a write that gave {written:?}");
     }
 
-    fn read(&mut self, file: &mut File, own: &Part) {
+    fn read(&mut self, file: &mut File, own: &StridedData) {
         let (stored, mut buffer) = (self.contents(), vec![UNREAD; own.data.len()]);
         let mut batch = ReadBatch::new();
         batch.push(own.offset as u64, &own.file_type(), &mut buffer);

@@ -20,7 +20,7 @@ use fcoll::Communicator;
 
 use crate::measure::Prepared;
 use crate::ranks::{on_all, on_root};
-use crate::workload::{Entry, Layout, Part, Shape, Variables, WORD_BYTES, Workload};
+use crate::workload::{Entry, Layout, RankPart, Shape, Variables, WORD_BYTES, Workload};
 
 /// Writes this rank's two files into `directory`, without replacing any, and prints the size as JSON. Collective.
 pub fn export(comm: &Communicator, workload: &Workload, directory: &Path) -> Result<()> {
@@ -39,7 +39,7 @@ pub fn export(comm: &Communicator, workload: &Workload, directory: &Path) -> Res
 }
 
 /// MPI's file types must ascend, so an index map becomes a sorted file type and a memory type that permutes.
-fn without_index_map(part: Part) -> Part {
+fn without_index_map(part: RankPart) -> RankPart {
     let Some(Entry { offset_bytes, stream, shape: Shape::Mapped(variables), .. }) = part.entries().next() else {
         return part;
     };
@@ -47,7 +47,7 @@ fn without_index_map(part: Part) -> Part {
     let sorted = variables.sorted();
     let file = runs(sorted.iter().map(|&(element, _)| element)).every(elements * WORD_BYTES);
     let memory = runs(sorted.iter().map(|&(_, slot)| slot)).every(indices.len() as u64 * WORD_BYTES).times(*count);
-    Part::gathered(*offset_bytes, file, memory, stream.end, part.memory_bytes)
+    RankPart::gathered(*offset_bytes, file, memory, stream.end, part.memory_bytes)
 }
 
 /// The words at these positions, with neighbours joined.
@@ -69,7 +69,7 @@ fn runs(positions: impl Iterator<Item = u64>) -> Layout {
 struct Words(Vec<u64>);
 
 impl Words {
-    fn of(workload: &Workload, part: &Part) -> Result<Self> {
+    fn of(workload: &Workload, part: &RankPart) -> Result<Self> {
         let mut words = Self(Vec::new());
         words.put(
             b"calls 1 ",

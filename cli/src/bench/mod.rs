@@ -1,65 +1,24 @@
 //! `fcoll bench`: times a workload, and verifies every byte.
 
+mod args;
 mod checkpoint;
 mod export;
 mod report;
 mod table;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use fcoll::{Communicator, Hints};
 
-use crate::hint_flags::HintArgs;
-use crate::measure::{self, Holes, Method, Prepared};
-use crate::ranks::{RankArgs, on_root};
-use crate::scratch::ScratchArgs;
+use crate::measure::{self, Prepared};
+use crate::ranks::on_root;
 use crate::simulation::Simulation;
-use crate::workload::{Workload, WorkloadArgs};
+use crate::workload::Workload;
+pub use args::Args;
 use report::Report;
-
-/// People get a spread by default; programs, which repeat by themselves, get one run.
-const TABLE_REPEATS: u32 = 3;
-
-/// The arguments of `fcoll bench`.
-#[derive(clap::Args)]
-pub struct Args {
-    /// How many timed runs [default: 3, or 1 with --json or --csv]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    repeats: Option<u32>,
-    /// Print one line of JSON
-    #[arg(long)]
-    json: bool,
-    /// Print CSV, one row per run
-    #[arg(long, conflicts_with = "json")]
-    csv: bool,
-    /// Run nothing: check that this file is what the workload writes
-    #[arg(long, value_name = "FILE", conflicts_with = "simulate")]
-    check: Option<PathBuf>,
-    /// With --check: let holes hold anything, as MPI does in a new file
-    #[arg(long, requires = "check", conflicts_with = "overwrite")]
-    any_holes: bool,
-    /// Time saving and restoring checkpoints, beside a plain write and read of the cube kernel
-    #[arg(long, conflicts_with_all = ["check", "read", "sync", "overwrite", "interface", "keep", "displacement"])]
-    #[arg(conflicts_with = "simulate")]
-    checkpoint: bool,
-    /// Run nothing: save the ranks' layouts and data here, for the MPI-IO baseline
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["check", "checkpoint", "simulate"])]
-    export: Option<PathBuf>,
-    #[command(flatten)]
-    workload: WorkloadArgs,
-    #[command(flatten)]
-    ranks: RankArgs,
-    #[command(flatten)]
-    method: Method,
-    #[command(flatten)]
-    scratch: ScratchArgs,
-    #[command(flatten)]
-    hints: HintArgs,
-}
 
 /// Runs the command.
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -79,16 +38,6 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
         Ok(ExitCode::SUCCESS)
     })
-}
-
-impl Args {
-    fn holes(&self) -> Holes {
-        if self.any_holes { Holes::Anything } else { Holes::after(&self.method) }
-    }
-
-    fn repeats(&self) -> u32 {
-        self.repeats.unwrap_or(if self.json || self.csv { 1 } else { TABLE_REPEATS })
-    }
 }
 
 fn bench(

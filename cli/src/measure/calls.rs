@@ -9,33 +9,12 @@ use fcoll::formats::npy::{Header, NpyFile};
 use fcoll::{Datatype, File, Hyperslab, IndexMap, ReadBatch, Sink, Source, View, Visitor, WindowView, WriteBatch};
 use ndarray::{ArrayView, ArrayViewMut, Axis, AxisDescription};
 
-use super::Prepared;
-use crate::workload::{Entry, Layout, Part, Shape};
-
-/// A way to ask the library for the same transfer.
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Interface {
-    /// Set a view, then make collective calls
-    View,
-    /// One collective batch per call
-    Batch,
-    /// As view, with memory given as a hyperslab (the cube kernel)
-    Hyperslab,
-    /// As view, with memory given as an ndarray view (the cube kernel)
-    Ndarray,
-    /// As hyperslab, in an .npy file (the cube kernel, with --displacement 128 for the header)
-    Npy,
-    /// Every rank on its own
-    Independent,
-    /// Start each collective call, then wait for it
-    Nonblocking,
-    /// In rank order, without offsets (contiguous, append, or -b equal to -t)
-    Ordered,
-}
+use super::{Interface, Prepared};
+use crate::workload::{Entry, Layout, RankPart, Shape};
 
 /// A part with its datatypes built.
 pub struct Built {
-    part: Arc<Part>,
+    part: Arc<RankPart>,
     datatypes: Vec<Datatype>,
     /// One for each mapped entry, in order.
     maps: Vec<IndexMap>,

@@ -2,6 +2,7 @@
 
 mod calls;
 mod clock;
+mod interface;
 mod plain;
 mod prepared;
 mod summary;
@@ -11,9 +12,9 @@ mod verify;
 use anyhow::{Context, Result};
 use fcoll::{Communicator, File, Hints, IndexMap, Statistics};
 
-pub use calls::Interface;
 use clock::Cost;
 pub use clock::timed;
+pub use interface::Interface;
 pub use prepared::Prepared;
 pub use summary::{Measurement, Phases, Spread};
 pub use system::{evict, flush};

@@ -8,7 +8,7 @@ use indicatif::BinaryBytes;
 
 use super::{Interface, system};
 use crate::ranks::on_all;
-use crate::workload::{Layout, Part, Shape, WORD_BYTES, Workload, expected_bytes};
+use crate::workload::{Layout, RankPart, Shape, WORD_BYTES, Workload, expected_bytes};
 
 /// What ghost cells, padding and skipped slots hold, and the whole buffer before a read.
 pub(super) const BLANK: u8 = 0xEE;
@@ -16,7 +16,7 @@ const BLANK_WORD: u64 = u64::from_ne_bytes([BLANK; 8]);
 
 /// One rank's part of a workload, with its buffer.
 pub struct Prepared {
-    pub(super) part: Arc<Part>,
+    pub(super) part: Arc<RankPart>,
     pub(super) words: Vec<u64>,
     pub(super) workload_bytes: u64,
     pub(super) displacement_bytes: u64,
@@ -33,7 +33,7 @@ impl Prepared {
     }
 
     /// As [`together`](Self::together), for the same bytes as `rewrite` describes them.
-    pub fn together_with(comm: &Communicator, workload: &Workload, rewrite: fn(Part) -> Part) -> Result<Self> {
+    pub fn together_with(comm: &Communicator, workload: &Workload, rewrite: fn(RankPart) -> RankPart) -> Result<Self> {
         // Threads share this machine's memory even if they pretend to be on several nodes.
         let is_threads = comm.transport_name() == "threads";
         let is_neighbour = |&rank: &usize| is_threads || comm.node_of(rank) == comm.node_of(comm.rank());
@@ -53,7 +53,7 @@ impl Prepared {
         on_all(comm, Self::of_part(workload, part))
     }
 
-    fn of_part(workload: &Workload, part: Part) -> Result<Self> {
+    fn of_part(workload: &Workload, part: RankPart) -> Result<Self> {
         let (mut words, len) = (Vec::new(), part.memory_bytes.div_ceil(WORD_BYTES) as usize);
         words.try_reserve_exact(len).with_context(|| format!("cannot allocate {}", BinaryBytes(part.memory_bytes)))?;
         words.resize(len, BLANK_WORD);
@@ -70,7 +70,7 @@ impl Prepared {
         Ok(prepared)
     }
 
-    pub fn part(&self) -> &Part {
+    pub fn part(&self) -> &RankPart {
         &self.part
     }
 

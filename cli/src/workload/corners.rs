@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 
-use super::kernels::{GHOSTS, cube_side, round_down, share};
 use super::layout::{Layout, WORD_BYTES};
-use super::{Design, Part, Tiling, Variables};
+use super::sizes::{GHOSTS, cube_side, round_down, share};
+use super::{Design, RankPart, Tiling, Variables};
 
 /// `struct { u8, [f64; 3], i32 }` in memory and packed in the file, where the ranks take turns with 1,024 at a time.
 pub fn structs(share_bytes: u64, ranks: u64) -> Design {
@@ -17,7 +17,7 @@ pub fn structs(share_bytes: u64, ranks: u64) -> Design {
         let members = [(0, 1), (8, 24), (32, 4)].map(|(offset, len_bytes)| (offset, Layout::Byte.times(len_bytes)));
         let memory = Layout::Struct(members.into()).every(PADDED_BYTES).times(count);
         let file = Layout::Byte.times(turn_bytes).every(ranks * turn_bytes);
-        Part::gathered(rank * turn_bytes, file, memory, count * PACKED_BYTES, count * PADDED_BYTES)
+        RankPart::gathered(rank * turn_bytes, file, memory, count * PACKED_BYTES, count * PADDED_BYTES)
     })
 }
 
@@ -30,7 +30,7 @@ pub fn transposed(words: u64, ranks: u64) -> Design {
         let file = Layout::subarray(&[side; 2], &[side, width], &[0, columns.start]);
         let row = Layout::Word.strided(width, 1, side * WORD_BYTES);
         let bytes = side * width * WORD_BYTES;
-        Part::gathered(0, file, row.strided(side, 1, WORD_BYTES), bytes, bytes)
+        RankPart::gathered(0, file, row.strided(side, 1, WORD_BYTES), bytes, bytes)
     })
 }
 
@@ -54,7 +54,7 @@ pub fn btio(words: u64, ranks: u64) -> Result<Design> {
             bytes += cell.iter().product::<u64>() * WORD_BYTES;
             memory_bytes += padded.iter().product::<u64>() * WORD_BYTES;
         }
-        Part::gathered(0, Layout::Struct(in_file), Layout::Struct(in_memory), bytes, memory_bytes)
+        RankPart::gathered(0, Layout::Struct(in_file), Layout::Struct(in_memory), bytes, memory_bytes)
     }))
 }
 
@@ -68,7 +68,7 @@ pub fn skewed(size_bytes: u64, ranks: u64) -> Design {
     Design::new(rounds * round_bytes, 1, Tiling::Dense, move |rank| {
         let (offset_bytes, piece_bytes) =
             if rank == 0 { (0, first_bytes) } else { (first_bytes + (rank - 1) * PIECE_BYTES, PIECE_BYTES) };
-        Part::through_view(offset_bytes, Layout::run(piece_bytes).every(round_bytes), 1, rounds * piece_bytes)
+        RankPart::through_view(offset_bytes, Layout::run(piece_bytes).every(round_bytes), 1, rounds * piece_bytes)
     })
 }
 
@@ -81,7 +81,7 @@ pub fn idle(size_bytes: u64, ranks: u64) -> Design {
     Design::new(busy_ranks * share_bytes, 1, Tiling::Dense, move |rank| {
         let file = Layout::run(PIECE_BYTES).every(busy_ranks * PIECE_BYTES);
         let bytes = if rank.is_multiple_of(ONE_IN) { share_bytes } else { 0 };
-        Part::through_view(rank / ONE_IN * PIECE_BYTES, file, 1, bytes)
+        RankPart::through_view(rank / ONE_IN * PIECE_BYTES, file, 1, bytes)
     })
 }
 
@@ -96,7 +96,7 @@ pub fn sparse(share_bytes: u64, ranks: u64) -> Design {
     let share_bytes = round_down(share_bytes, rounds * PIECE_BYTES);
     Design::new(ranks * share_bytes, 1, Tiling::Unknown, move |rank| {
         let island = Layout::Word.strided(rounds, PIECE_BYTES / WORD_BYTES, round_bytes);
-        Part::through_view(rank * PIECE_BYTES, island.every(SPREAD * rounds * round_bytes), 1, share_bytes)
+        RankPart::through_view(rank * PIECE_BYTES, island.every(SPREAD * rounds * round_bytes), 1, share_bytes)
     })
 }
 
@@ -106,7 +106,12 @@ pub fn append(share_bytes: u64, ranks: u64) -> Design {
     let words = share_bytes / WORD_BYTES / STEPS;
     let block_bytes = words.saturating_sub(1 - words % 2) * WORD_BYTES;
     Design::new(STEPS * ranks * block_bytes, STEPS, Tiling::RankOrder, move |rank| {
-        Part::through_views((0..STEPS).map(|step| (step * ranks + rank) * block_bytes), Layout::Word, 1, block_bytes)
+        RankPart::through_views(
+            (0..STEPS).map(|step| (step * ranks + rank) * block_bytes),
+            Layout::Word,
+            1,
+            block_bytes,
+        )
     })
 }
 
@@ -123,6 +128,10 @@ pub fn shuffled(words: u64, ranks: u64) -> Design {
     };
     let element = move |slot| std::iter::successors(Some(scramble(slot)), |&n| Some(scramble(n))).find(|&n| n < words);
     Design::new(words * WORD_BYTES, 1, Tiling::Dense, move |rank| {
-        Part::mapped(Variables { count: 1, elements: words, indices: share(words, ranks, rank).map(element).collect() })
+        RankPart::mapped(Variables {
+            count: 1,
+            elements: words,
+            indices: share(words, ranks, rank).map(element).collect(),
+        })
     })
 }

@@ -8,10 +8,8 @@ use clap::ValueEnum;
 use fcoll::Grid;
 
 use super::layout::{Layout, WORD_BYTES};
-use super::{Deal, Design, Part, Tiling, corners};
-
-/// Layers of ghost cells around a block of a grid in memory.
-pub(super) const GHOSTS: u64 = 2;
+use super::sizes::{GHOSTS, cube_side, round_down, share};
+use super::{Deal, Design, RankPart, Tiling, corners};
 
 /// A built-in access pattern.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -93,26 +91,16 @@ impl Kernel {
     }
 }
 
-pub(super) fn round_down(value: u64, multiple: u64) -> u64 {
-    value - value.checked_rem(multiple).unwrap_or(value)
-}
-
-/// The side of the largest cube of at most `cells`.
-pub(super) fn cube_side(cells: u64) -> u64 {
-    (1..).take_while(|side: &u64| side.pow(3) <= cells).last().unwrap_or(0)
-}
-
-/// Stretch number `index` when `len` is cut in `ways` as evenly as can be.
-pub(super) fn share(len: u64, ways: u64, index: u64) -> Range<u64> {
-    let cut = |index: u64| (u128::from(len) * u128::from(index) / u128::from(ways)) as u64;
-    cut(index)..cut(index + 1)
-}
-
 /// The ranks take turns with pieces of `piece_bytes`, and each moves `call_bytes` per call.
 pub(super) fn in_turn(ranks: u64, piece_bytes: u64, calls: u64, call_bytes: u64) -> Design {
     let tiling = if call_bytes == piece_bytes { Tiling::RankOrder } else { Tiling::Dense };
     Design::new(ranks * calls * call_bytes, calls, tiling, move |rank| {
-        Part::through_view(rank * piece_bytes, Layout::run(piece_bytes).every(ranks * piece_bytes), calls, call_bytes)
+        RankPart::through_view(
+            rank * piece_bytes,
+            Layout::run(piece_bytes).every(ranks * piece_bytes),
+            calls,
+            call_bytes,
+        )
     })
 }
 
@@ -133,7 +121,7 @@ fn cube(words: u64, ranks: u64) -> Design {
         let padded = block.map(|len| len + 2 * GHOSTS);
         let [bytes, memory_bytes] = [block, padded].map(|shape| shape.iter().product::<u64>() * WORD_BYTES);
         let file = Layout::subarray(&[side; 3], &block, &start);
-        Part::gathered(0, file, Layout::subarray(&padded, &block, &[GHOSTS; 3]), bytes, memory_bytes)
+        RankPart::gathered(0, file, Layout::subarray(&padded, &block, &[GHOSTS; 3]), bytes, memory_bytes)
     })
 }
 
@@ -146,7 +134,12 @@ fn tiles(words: u64, ranks: u64) -> Design {
     };
     Design::new(side * side * WORD_BYTES, 1, Tiling::Dense, move |rank| {
         let bytes = lines(grid[0], rank / grid[1]) * lines(grid[1], rank % grid[1]) * WORD_BYTES;
-        Part::through_view(0, Layout::BlockCyclic { rank: rank as usize, side, tile_side: TILE_SIDE, grid }, 1, bytes)
+        RankPart::through_view(
+            0,
+            Layout::BlockCyclic { rank: rank as usize, side, tile_side: TILE_SIDE, grid },
+            1,
+            bytes,
+        )
     })
 }
 
@@ -162,7 +155,7 @@ fn amr(words: u64, ranks: u64) -> Design {
     Design::new(ranks * VARIABLES * variable_bytes, 1, Tiling::Dense, move |rank| {
         let whole = [blocks, OUTER, OUTER, OUTER, VARIABLES];
         let variable = Layout::subarray(&whole, &[blocks, INNER, INNER, INNER, 1], &[0, GUARDS, GUARDS, GUARDS, 0]);
-        Part::gathered(
+        RankPart::gathered(
             rank * variable_bytes,
             Layout::Word.strided(VARIABLES, cells, ranks * variable_bytes),
             variable.strided(VARIABLES, 1, WORD_BYTES),
@@ -190,7 +183,7 @@ fn irregular(words: u64, ranks: u64) -> Design {
         }
         let part = |(lens, offsets_bytes): (Vec<u64>, Vec<i64>)| {
             let bytes = lens.iter().sum::<u64>() * WORD_BYTES;
-            Part::through_view(0, Layout::Indexed { lens, offsets_bytes }, 1, bytes)
+            RankPart::through_view(0, Layout::Indexed { lens, offsets_bytes }, 1, bytes)
         };
         lists.into_iter().map(part).collect()
     };
@@ -212,6 +205,6 @@ fn fields(share_bytes: u64, ranks: u64) -> Design {
     Design::new(ranks * records * RECORD_BYTES, FIELDS, Tiling::Dense, move |rank| {
         let one_field = Layout::Word.strided(records, FIELD_BYTES / WORD_BYTES, RECORD_BYTES);
         let offsets = (0..FIELDS).map(|field| rank * records * RECORD_BYTES + field * FIELD_BYTES);
-        Part::through_views(offsets, one_field, 1, records * FIELD_BYTES)
+        RankPart::through_views(offsets, one_field, 1, records * FIELD_BYTES)
     })
 }

@@ -10,6 +10,7 @@ mod part;
 mod pieces;
 mod pio;
 mod recorded;
+mod sizes;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -19,7 +20,7 @@ use fcoll::pattern::Declared;
 
 pub use args::{Recipe, WorkloadArgs};
 pub use layout::{Layout, WORD_BYTES};
-pub use part::{Entry, Part, Shape, Step, Variables};
+pub use part::{Entry, RankPart, Shape, Step, Variables};
 
 /// The largest file, buffer or displacement that a workload may describe: 1 PiB keeps all offsets far from overflow.
 const MAX_BYTES: u64 = 1 << 50;
@@ -81,13 +82,13 @@ enum Tiling {
 
 enum Deal {
     /// Any rank's part follows from its number.
-    Each(Box<dyn Fn(usize) -> Part + Send + Sync>),
+    Each(Box<dyn Fn(usize) -> RankPart + Send + Sync>),
     /// One pass over the file yields the parts of any range of ranks.
-    Together(Box<dyn Fn(Range<usize>) -> Vec<Part> + Send + Sync>),
+    Together(Box<dyn Fn(Range<usize>) -> Vec<RankPart> + Send + Sync>),
 }
 
 impl Design {
-    fn new(bytes: u64, calls: u64, tiling: Tiling, part: impl Fn(u64) -> Part + Send + Sync + 'static) -> Self {
+    fn new(bytes: u64, calls: u64, tiling: Tiling, part: impl Fn(u64) -> RankPart + Send + Sync + 'static) -> Self {
         Self {
             bytes,
             calls,
@@ -142,7 +143,7 @@ impl Workload {
         self.design.tiling == Tiling::RankOrder
     }
 
-    pub fn part(&self, rank: usize) -> Result<Part> {
+    pub fn part(&self, rank: usize) -> Result<RankPart> {
         ensure!(rank < self.ranks, "{} is for {} ranks, so it has no rank {rank}", self.name, self.ranks);
         let part = match &self.design.deal {
             Deal::Each(part) => part(rank),
@@ -152,8 +153,8 @@ impl Workload {
     }
 
     /// All ranks' parts in order, in time linear in their total size.
-    pub fn parts(&self) -> impl Iterator<Item = Result<Part>> {
-        let parts: Box<dyn Iterator<Item = Part>> = match &self.design.deal {
+    pub fn parts(&self) -> impl Iterator<Item = Result<RankPart>> {
+        let parts: Box<dyn Iterator<Item = RankPart>> = match &self.design.deal {
             Deal::Each(part) => Box::new((0..self.ranks).map(part)),
             Deal::Together(parts) => Box::new(parts(0..self.ranks).into_iter()),
         };

@@ -9,7 +9,7 @@ use fcoll::{Datatype, IndexMap, Primitive};
 use super::layout::{Layout, WORD_BYTES};
 
 /// One rank's calls. It holds layouts and index lists, but no data.
-pub struct Part {
+pub struct RankPart {
     /// The layouts that entries refer to by position.
     pub layouts: Vec<Layout>,
     pub steps: Vec<Step>,
@@ -37,7 +37,7 @@ pub struct Entry {
 }
 
 pub enum Shape {
-    /// Positions in [`Part::layouts`]. Without a layout, memory is contiguous.
+    /// Positions in [`RankPart::layouts`]. Without a layout, memory is contiguous.
     Typed {
         file: usize,
         memory: Option<usize>,
@@ -105,7 +105,7 @@ impl Variables {
     }
 }
 
-impl Part {
+impl RankPart {
     /// `calls` calls that each move `call_bytes` of contiguous memory through one view.
     pub fn through_view(offset_bytes: u64, file: Layout, calls: u64, call_bytes: u64) -> Self {
         Self::through_views([offset_bytes], file, calls, call_bytes)

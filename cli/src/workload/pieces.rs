@@ -7,7 +7,7 @@ use fcoll::Datatype;
 use fcoll::pattern::Footprint;
 
 use super::layout::WORD_BYTES;
-use super::part::{Part, Shape};
+use super::part::{RankPart, Shape};
 
 /// Bytes that are consecutive both in the buffer and in the file.
 pub struct Piece {
@@ -22,7 +22,7 @@ impl Piece {
     }
 }
 
-impl Part {
+impl RankPart {
     /// Visits every piece of every call.
     pub fn for_each_piece(&self, mut visit: impl FnMut(Piece)) -> Result<()> {
         let datatypes = self.datatypes()?;

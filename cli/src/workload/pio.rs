@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::layout::WORD_BYTES;
-use super::{Design, MAX_BYTES, Part, Tiling, Variables};
+use super::{Design, MAX_BYTES, RankPart, Tiling, Variables};
 
 const VERSION: &str = "2001";
 const MAX_TEXT_BYTES: u64 = 16 << 30;
@@ -41,7 +41,7 @@ impl PioMap {
         );
         let map = Arc::clone(self);
         let part = move |rank: u64| {
-            Part::mapped(Variables { count, elements: map.elements, indices: map.indices[rank as usize].clone() })
+            RankPart::mapped(Variables { count, elements: map.elements, indices: map.indices[rank as usize].clone() })
         };
         let bytes = (0..self.ranks() as u64).map(|rank| part(rank).bytes()).sum();
         ensure!(bytes > 0, "the map names no element: all its indices are 0");

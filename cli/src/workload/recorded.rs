@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use fcoll::pattern::{Pattern, RecordedAccess, RecordedFile};
 use fcoll::strategies::Direction;
 
-use super::{Design, Entry, Layout, MAX_BYTES, Part, Shape, Step, Tiling};
+use super::{Design, Entry, Layout, MAX_BYTES, RankPart, Shape, Step, Tiling};
 
 /// The calls on file number `index` of a pattern, or on the one that moved most bytes. Also words for a
 /// title, if these are not all that the program did.
@@ -42,8 +42,8 @@ pub fn design(file: &Arc<RecordedFile>, direction: Direction) -> Result<Design> 
     Ok(Design { declared, ..design })
 }
 
-fn part(file: &RecordedFile, rank: usize, calls: &[u64]) -> Part {
-    let mut part = Part { layouts: Vec::new(), steps: Vec::new(), calls_per_step: 1, memory_bytes: 0 };
+fn part(file: &RecordedFile, rank: usize, calls: &[u64]) -> RankPart {
+    let mut part = RankPart { layouts: Vec::new(), steps: Vec::new(), calls_per_step: 1, memory_bytes: 0 };
     for call in calls.iter().map(|&call| file.call(rank, call)) {
         let mut entries = Vec::new();
         for RecordedAccess { offset_bytes, file_type, stream, .. } in call.accesses {

@@ -1,4 +1,4 @@
-//! Host datatypes: what they measure, keeping them alive, and attaching our translation to them.
+//! Host datatypes: what they measure, and attaching our translation to them.
 
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use fcoll::{Datatype, Pair, Primitive, Result};
 use mpi_sys::{MPI_Datatype, RSMPI_DATATYPE_NULL};
 
-use super::{Contents, SUCCESS, check, lock};
+use super::{SUCCESS, check, lock};
 use crate::class::Class;
 
 // SAFETY: macros.c defines these, with these types; the function only compares its argument.
@@ -93,51 +93,6 @@ impl HostType<'_> {
         ];
         let exception = exceptions.into_iter().find(|&(handle, _)| handle == self.0);
         exception.map_or_else(|| Plain(if fcoll_is_two_numbers(self.0) == 0 { 1 } else { 2 }), |(_, holds)| holds)
-    }
-
-    /// A reference that lasts after the application frees the type.
-    pub fn keep(self) -> Result<KeptType> {
-        if self.combiner()?.is_predefined() {
-            return Ok(KeptType { handle: self.0, wrapped: false });
-        }
-        let mut handle = self.0;
-        // SAFETY: the type is alive, and the pointer is to a local.
-        check("keep a datatype", unsafe { mpi_sys::PMPI_Type_contiguous(0, self.0, &mut handle) })?;
-        Ok(KeptType { handle, wrapped: true })
-    }
-}
-
-/// A reference to a host type. `MPI_Type_dup` would copy its whole description, 64 bytes an entry in Open MPI; a type
-/// made of no copies of it only counts a reference.
-pub struct KeptType {
-    handle: MPI_Datatype,
-    wrapped: bool,
-}
-
-// SAFETY: it is only a handle, and the application keeps to its thread level when it calls us.
-unsafe impl Send for KeptType {}
-// SAFETY: as above.
-unsafe impl Sync for KeptType {}
-
-impl KeptType {
-    /// The type, committed and for the application to free unless it is predefined.
-    pub fn hand_out(&self) -> Result<MPI_Datatype> {
-        if !self.wrapped {
-            return Ok(self.handle);
-        }
-        let mut handle = Contents::of(HostType(self.handle, PhantomData))?.into_only_type();
-        // SAFETY: the host has just given us this derived type.
-        check("commit a datatype", unsafe { mpi_sys::PMPI_Type_commit(&mut handle) })?;
-        Ok(handle)
-    }
-}
-
-impl Drop for KeptType {
-    fn drop(&mut self) {
-        if self.wrapped {
-            // SAFETY: the wrapper is ours, and is not used again.
-            unsafe { mpi_sys::PMPI_Type_free(&mut self.handle) };
-        }
     }
 }
 

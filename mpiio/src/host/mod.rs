@@ -7,6 +7,7 @@ mod datatype;
 mod group;
 mod handler;
 mod info;
+mod kept_type;
 mod request;
 
 use std::ffi::c_int;
@@ -14,10 +15,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use codes::{error_code, error_message, host_error_string};
 pub use contents::{Combiner, Contents, Numbers};
-pub use datatype::{HostType, KeptType, Predefined, TypeCache};
+pub use datatype::{HostType, Predefined, TypeCache};
 pub use group::Group;
 pub use handler::{Callback, FileId, Handler};
 pub use info::{read_info, write_info};
+pub use kept_type::KeptType;
 pub use request::{Completion, set_status};
 
 use crate::class::Class;

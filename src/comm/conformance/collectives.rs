@@ -2,7 +2,7 @@
 
 use serde_bytes::ByteBuf;
 
-use super::{expect, expect_pattern, pattern, ring};
+use super::helpers::{expect, expect_pattern, pattern, ring};
 use crate::Result;
 use crate::comm::Communicator;
 

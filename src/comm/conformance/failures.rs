@@ -2,7 +2,7 @@
 
 use serde_bytes::ByteBuf;
 
-use super::{expect, expect_pattern, pattern, send_pattern};
+use super::helpers::{expect, expect_pattern, pattern, send_pattern};
 use crate::comm::{Arrival, Body, Communicator, Tag, Transport};
 use crate::{Error, ErrorKind, Result};
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 use std::{panic, thread};
 
-use super::{expect, expect_pattern, pattern, ring, send_pattern};
+use super::helpers::{expect, expect_pattern, pattern, ring, send_pattern};
 use crate::Result;
 use crate::comm::{Body, Communicator};
 

@@ -2,12 +2,11 @@
 
 mod collectives;
 mod failures;
+mod helpers;
 mod messages;
 
-use std::fmt::Debug;
-
 use super::{Communicator, Transport};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 type Check = fn(&Communicator) -> Result<()>;
 
@@ -59,37 +58,4 @@ pub fn check<T: Transport>(mut connect: impl FnMut() -> Result<T>) -> Result<()>
         world.duplicate().and_then(|own| check(&own)).and_then(|()| world.barrier()).map_err(|e| named(name, e))?;
     }
     failures::closing(connect()?).map_err(|error| named("closing", error))
-}
-
-fn expect<T: PartialEq + Debug>(what: &str, found: T, wanted: T) -> Result<()> {
-    if found != wanted {
-        return Err(Error::new(ErrorKind::Damaged, format!("{what} is {found:?}, but should be {wanted:?}")));
-    }
-    Ok(())
-}
-
-/// Bytes that depend on the seed and on their position, with a period that no power of two divides.
-fn pattern(seed: usize, len_bytes: usize) -> Vec<u8> {
-    let period: Vec<u8> = (0..251).map(|index: usize| (index * 7 + seed * 13 + seed / 251) as u8).collect();
-    let mut bytes = period.repeat(len_bytes.div_ceil(period.len()));
-    bytes.truncate(len_bytes);
-    bytes
-}
-
-fn expect_pattern(found: &[u8], seed: usize, len_bytes: usize) -> Result<()> {
-    expect("a message's length", found.len(), len_bytes)?;
-    expect("whether a message is intact", found == pattern(seed, len_bytes), true)
-}
-
-fn send_pattern(comm: &Communicator, to: usize, channel: u8, seed: usize, len_bytes: usize) -> Result<()> {
-    let mut buffer = comm.lend(len_bytes)?;
-    expect("a lent buffer's length", buffer.len(), len_bytes)?;
-    expect("whether a large buffer is aligned", len_bytes < 4096 || buffer.as_ptr().addr().is_multiple_of(64), true)?;
-    buffer.copy_from_slice(&pattern(seed, len_bytes));
-    comm.send(to, channel, buffer)
-}
-
-/// The previous and the next rank on a ring.
-fn ring(comm: &Communicator) -> (usize, usize) {
-    ((comm.rank() + comm.size() - 1) % comm.size(), (comm.rank() + 1) % comm.size())
 }

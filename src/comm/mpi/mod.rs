@@ -41,7 +41,7 @@ pub unsafe fn from_raw(comm: rsmpi::ffi::MPI_Comm) -> Result<Communicator> {
 pub fn run<T, E: From<Error>>(body: impl FnOnce(Communicator) -> Result<T, E>) -> Result<T, E> {
     let universe = rsmpi::initialize_with_threading(rsmpi::Threading::Multiple);
     let comm = Communicator::new(MpiTransport::world()?);
-    if let Some(launched) = super::start::launched_mpi_ranks().filter(|&launched| launched > 1 && comm.size() == 1) {
+    if let Some(launched) = super::launch::launched_mpi_ranks().filter(|&launched| launched > 1 && comm.size() == 1) {
         let cause = format!(
             "the launcher started {launched} ranks, but MPI sees this one alone: \
              use the mpiexec of the MPI that the program was built with"

@@ -9,8 +9,9 @@ use std::{fmt, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::conventions::{LAUNCHER_VARIABLE, VARIABLES, check_size};
+use super::rendezvous;
 use super::system::{self, Listener};
-use super::{LAUNCHER_VARIABLE, VARIABLES, check_size, rendezvous};
 use crate::comm::deadline::Deadline;
 use crate::comm::ranks::name_ranks;
 use crate::{Error, ErrorKind, Result};

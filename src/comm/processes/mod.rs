@@ -3,6 +3,7 @@
 //! [`Job`], which is behind `fcoll run`, starts such processes. Processes started by anything else can [`join`].
 
 mod allocator;
+mod conventions;
 mod foreign_pages;
 mod job;
 mod rendezvous;
@@ -13,6 +14,9 @@ mod transport;
 use std::env;
 use std::time::Duration;
 
+use conventions::LAUNCHER_VARIABLE;
+pub use conventions::MAX_PROCESSES;
+pub(super) use conventions::VARIABLES;
 pub use job::{Failure, Job};
 pub use transport::ProcessTransport;
 
@@ -20,13 +24,6 @@ use super::ending::Ending;
 use super::{Communicator, cores};
 use crate::{Error, Result};
 
-/// The most processes in a job.
-pub const MAX_PROCESSES: usize = 4096;
-
-/// A process's rank, the number of ranks, and the name under which they meet.
-pub(super) const VARIABLES: [&str; 3] = ["FCOLL_RANK", "FCOLL_SIZE", "FCOLL_RENDEZVOUS"];
-/// The socket of the [`Job`] that started this process, if one did.
-const LAUNCHER_VARIABLE: &str = "FCOLL_RENDEZVOUS_LAUNCHER";
 /// With no launcher watching, a rank that is late cannot be told from one that was never started.
 const UNWATCHED_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -70,11 +67,4 @@ fn variable(name: &str) -> Result<String> {
 fn number(name: &str) -> Result<usize> {
     let text = variable(name)?;
     text.trim().parse().map_err(|_| Error::invalid(format!("{name} must be a whole number, not {text:?}")))
-}
-
-fn check_size(size: usize) -> Result<()> {
-    if !(1..=MAX_PROCESSES).contains(&size) {
-        return Err(Error::invalid(format!("cannot run {size} processes: give 1 to {MAX_PROCESSES}")));
-    }
-    Ok(())
 }

@@ -12,7 +12,7 @@ use std::{fs, process, thread};
 use rustix::event::{PollFd, PollFlags, poll};
 use serde::{Deserialize, Serialize};
 
-use super::check_size;
+use super::conventions::check_size;
 use super::segment::Segment;
 use super::system::{self, Listener, SharedMemory};
 use crate::comm::deadline::Deadline;

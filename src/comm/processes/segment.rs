@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::{io, iter, slice};
 
-use super::MAX_PROCESSES;
+use super::conventions::MAX_PROCESSES;
 use super::system::{self, FIRST_EXTENT_BYTES, SharedMemory, extent_at};
 use crate::comm::Tag;
 use crate::comm::lanes::{Lanes, MAX_RANKS_WITH_LANES, Position};

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{Check, Site, noise};
+use super::site::{Check, Site, noise};
 use crate::storage::{Direction, Mapping, OpenMode, read_full_at, write_all_at};
 
 pub(super) const CHECKS: &[Check] = &[

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use super::{Check, Site, assert_fails};
+use super::site::{Check, Site, assert_fails};
 use crate::storage::OpenMode;
 
 pub(super) const CHECKS: &[Check] = &[("path_locks", path_locks), ("range_locks", range_locks)];

@@ -12,14 +12,12 @@ mod bytes;
 mod locks;
 mod names;
 mod queues;
+mod site;
 
-use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
-use super::{OpenMode, Storage, StorageFile, read_full_at, write_all_at};
-
-type Check = (&'static str, fn(&Site<'_>) -> io::Result<()>);
+use self::site::Site;
+use super::Storage;
 
 /// Runs every check, each in a new directory of its own below `directory`, which must exist. They write about 20 MiB.
 ///
@@ -33,47 +31,4 @@ pub fn run(storage: &dyn Storage, directory: &Path) {
             panic!("storage `{}` fails the check `{name}`: {error}", storage.name());
         }
     }
-}
-
-/// Where one check runs.
-struct Site<'a> {
-    storage: &'a dyn Storage,
-    directory: PathBuf,
-}
-
-impl Site<'_> {
-    fn path(&self, name: &str) -> PathBuf {
-        self.directory.join(name)
-    }
-
-    fn open(&self, name: &str, mode: OpenMode) -> io::Result<Arc<dyn StorageFile>> {
-        self.storage.open(&self.path(name), mode)
-    }
-
-    fn create(&self, name: &str, bytes: &[u8]) -> io::Result<Arc<dyn StorageFile>> {
-        let file = self.open(name, OpenMode::CREATE)?;
-        write_all_at(&*file, bytes, 0)?;
-        Ok(file)
-    }
-
-    /// The whole file, through a handle of its own.
-    fn contents(&self, name: &str) -> io::Result<Vec<u8>> {
-        let file = self.open(name, OpenMode::READ)?;
-        let size = file.size()? as usize;
-        let mut bytes = vec![0xEE; size + 1];
-        assert_eq!(read_full_at(&*file, &mut bytes, 0)?, size, "reading must end where the size says");
-        bytes.truncate(size);
-        Ok(bytes)
-    }
-}
-
-#[track_caller]
-fn assert_fails<T>(result: io::Result<T>, kind: io::ErrorKind) {
-    assert_eq!(result.err().map(|error| error.kind()), Some(kind));
-}
-
-fn noise(len_bytes: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len_bytes];
-    fastrand::Rng::with_seed(len_bytes as u64).fill(&mut bytes);
-    bytes
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
-use super::{Check, Site, assert_fails};
+use super::site::{Check, Site, assert_fails};
 use crate::storage::{OpenMode, write_all_at};
 
 pub(super) const CHECKS: &[Check] =

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use super::{Check, Site, noise};
+use super::site::{Check, Site, noise};
 use crate::storage::{AlignedBuffer, Completion, Direction, OpenMode, StorageFile, Transfer, Transfers, write_all_at};
 
 pub(super) const CHECKS: &[Check] = &[

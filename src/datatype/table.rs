@@ -1,16 +1,8 @@
-//! Index lists: the only part of a dataloop that grows with the user's input.
+//! The tables of index lists: the only part of a dataloop that grows with the user's input.
 
 use std::ops::Range;
 
-use super::shape::{Arrangement, NODE_BYTES, Shape, Summary};
 use super::times;
-
-/// Entry `i` is `count(i)` copies of `unit`, `step` bytes apart, from `offset(i)`.
-pub(super) struct List {
-    pub unit: Shape,
-    pub step: i64,
-    pub table: Table,
-}
 
 /// 32-bit columns while the numbers fit, so that an entry costs 4 or 8 bytes.
 pub(super) enum Table {
@@ -56,8 +48,8 @@ impl Word for i64 {
 macro_rules! with_columns {
     ($table:expr, |$columns:ident| $body:expr) => {
         match $table {
-            $crate::datatype::list::Table::Narrow($columns) => $body,
-            $crate::datatype::list::Table::Wide($columns) => $body,
+            $crate::datatype::table::Table::Narrow($columns) => $body,
+            $crate::datatype::table::Table::Wide($columns) => $body,
         }
     };
 }
@@ -68,112 +60,22 @@ pub(super) fn wide<W: Word>(word: W) -> i64 {
     word.into()
 }
 
-impl List {
-    #[inline]
-    pub fn len(&self) -> usize {
-        with_columns!(&self.table, |columns| columns.offsets.len())
-    }
-
-    /// Whether every entry is one unit.
-    pub fn is_uniform(&self) -> bool {
-        with_columns!(&self.table, |columns| columns.starts.is_empty())
-    }
-
-    /// If every entry is a single piece, the bytes in a unit.
-    pub fn dense_unit_bytes(&self) -> Option<u64> {
-        match self.unit {
-            Shape::Dense(len) if self.is_uniform() || self.unit.is_dense_at(self.step) => Some(len),
-            _ => None,
-        }
-    }
-
-    #[inline]
-    pub fn offset(&self, entry: usize) -> i64 {
-        with_columns!(&self.table, |columns| wide(columns.offsets[entry]) - wide(columns.offsets[0]))
-    }
-
-    /// The stream bytes before `entry`, which may be one past the last.
-    pub fn stream_start(&self, entry: usize) -> u64 {
-        let units = with_columns!(&self.table, |columns| match columns.starts.first() {
-            Some(&first) => (wide(columns.starts[entry]) - wide(first)) as u64,
-            None => entry as u64,
-        });
-        units * self.unit.size()
-    }
-
-    /// The entry that holds this stream byte; one past the last for the end of the stream.
-    pub fn entry_at_stream(&self, position: u64) -> usize {
-        let unit = (position / self.unit.size()) as i64;
-        with_columns!(&self.table, |columns| match columns.starts.first() {
-            Some(&first) => columns.starts.partition_point(|&start| wide(start) - wide(first) <= unit) - 1,
-            None => unit as usize,
-        })
-    }
-
-    /// The last entry of an ascending list that starts at or before `offset`, which is not negative.
-    pub fn entry_at_offset(&self, offset: i64) -> usize {
-        with_columns!(&self.table, |columns| {
-            columns.offsets.partition_point(|&start| wide(start) - wide(columns.offsets[0]) <= offset) - 1
-        })
-    }
-
-    /// Calls `visit(offset, count)` for each of `entries`.
-    #[inline(always)]
-    pub fn for_each_entry(&self, entries: Range<usize>, mut visit: impl FnMut(i64, u64)) {
-        with_columns!(&self.table, |columns| columns.for_each(entries, &mut visit));
-    }
-
-    /// `None` if the list is malformed or overflows.
-    pub fn summarise(&self) -> Option<Summary> {
-        let unit = self.unit.summary();
-        let quick_survey = match &self.table {
-            Table::Narrow(columns) if self.is_uniform() => columns.survey_if_uniform(),
-            Table::Narrow(columns) if self.unit.is_dense_at(self.step) => columns.survey_if_ascending(self.step),
-            _ => None,
-        };
-        let survey = quick_survey.or_else(|| with_columns!(&self.table, |columns| columns.survey(self.step)))?;
-        let entries = self.len();
-        let is_dense = self.dense_unit_bytes().is_some();
-        let mut arrangement = unit.followed_at(survey.least_distance);
-        if is_dense && survey.least_advance >= 0 {
-            arrangement = arrangement.min(Arrangement::Overlapping);
-        }
-        let mut bits = unit.bits | survey.bits;
-        if survey.units > entries as u64 {
-            arrangement = arrangement.max(unit.followed_at(self.step));
-            bits |= self.step as u64;
-        }
-        let column_bytes = with_columns!(&self.table, |it| size_of_val(&*it.offsets) + size_of_val(&*it.starts));
-        (unit.size > 0).then_some(Summary {
-            size: survey.units.checked_mul(unit.size)?,
-            low: survey.low.checked_add(unit.low)?,
-            high: survey.high.checked_add(unit.high)?,
-            last_start: if is_dense { self.offset(entries - 1) } else { survey.last.checked_add(unit.last_start)? },
-            pieces: if is_dense { entries as u64 } else { unit.pieces.saturating_mul(survey.units) },
-            bits,
-            arrangement,
-            depth: unit.depth + 1,
-            description_bytes: unit.description_bytes.saturating_add(NODE_BYTES + column_bytes),
-        })
-    }
-}
-
 /// What one pass over the columns finds. Places are those of units' first bytes.
-struct Survey {
-    units: u64,
-    low: i64,
-    high: i64,
-    last: i64,
-    bits: u64,
+pub(super) struct Survey {
+    pub units: u64,
+    pub low: i64,
+    pub high: i64,
+    pub last: i64,
+    pub bits: u64,
     /// A lower bound of the way from an entry's last unit to the next entry.
-    least_distance: i64,
+    pub least_distance: i64,
     /// A lower bound of the way from an entry's first unit to the next entry.
-    least_advance: i64,
+    pub least_advance: i64,
 }
 
 impl<W: Word> Columns<W> {
     #[inline(always)]
-    fn for_each(&self, entries: Range<usize>, visit: &mut impl FnMut(i64, u64)) {
+    pub fn for_each(&self, entries: Range<usize>, visit: &mut impl FnMut(i64, u64)) {
         let origin = wide(self.offsets[0]);
         let offsets = &self.offsets[entries.clone()];
         if self.starts.is_empty() {
@@ -190,7 +92,7 @@ impl<W: Word> Columns<W> {
     }
 
     /// The passes wrap; the extremes that they find then show whether anything did.
-    fn survey(&self, step: i64) -> Option<Survey> {
+    pub fn survey(&self, step: i64) -> Option<Survey> {
         let (first, final_offset) = (wide(*self.offsets.first()?), wide(*self.offsets.last()?));
         let (mut low, mut high, mut bits, mut least_advance, mut before) = (first, first, 0, i64::MAX, first);
         for &offset in &self.offsets[1..] {
@@ -246,7 +148,7 @@ impl<W: Word> Columns<W> {
 
 impl Columns<i32> {
     /// As `survey`, in 32-bit vector code, unless a difference of two offsets needs more bits.
-    fn survey_if_uniform(&self) -> Option<Survey> {
+    pub fn survey_if_uniform(&self) -> Option<Survey> {
         let (first, final_offset) = (*self.offsets.first()?, *self.offsets.get(1..)?.last()?);
         let (mut low, mut high, mut bits, mut least_advance) = (first, first, 0, i32::MAX);
         for &[offset, next] in self.offsets.array_windows() {
@@ -262,7 +164,7 @@ impl Columns<i32> {
     }
 
     /// The usual file layout, dense runs that ascend, needs no minima: its one pass is 32-bit vector code.
-    fn survey_if_ascending(&self, unit_bytes: i64) -> Option<Survey> {
+    pub fn survey_if_ascending(&self, unit_bytes: i64) -> Option<Survey> {
         let (offsets, starts) = (&self.offsets[..], &self.starts[..]);
         if offsets.is_empty() || starts.len() != offsets.len() + 1 {
             return None;

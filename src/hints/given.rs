@@ -1,0 +1,65 @@
+//! A hint before it is checked, and where it was written.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::{Error, ErrorKind};
+
+/// Where a hint's value came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HintSource {
+    /// Nobody set it.
+    Default,
+    /// [`Hints::set`].
+    Code,
+    /// A TOML file.
+    File {
+        /// The file.
+        path: PathBuf,
+        /// The line, from 1.
+        line: usize,
+    },
+    /// The environment variable of this name.
+    Variable(String),
+}
+
+/// A hint as the user wrote it.
+#[derive(Clone, Debug)]
+pub(super) struct Given {
+    pub key: String,
+    pub value: String,
+    pub source: HintSource,
+}
+
+impl HintSource {
+    /// An error that says where the hint at fault was written.
+    pub(super) fn error(&self, cause: impl fmt::Display) -> Error {
+        let error = |cause| Error::new(ErrorKind::InvalidHint, cause);
+        match self {
+            Self::Default | Self::Code => error(cause.to_string()),
+            Self::File { path, line } => error(format!("{}: line {line}: {cause}", path.display())),
+            Self::Variable(name) => error(format!("{name}: {cause}")),
+        }
+    }
+
+    /// Whether the two are in one file, or both in the environment, where neither comes after the other.
+    pub(super) fn is_level_with(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File { path, .. }, Self::File { path: other, .. }) => path == other,
+            (Self::Variable(_), Self::Variable(_)) => true,
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for HintSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.write_str("default"),
+            Self::Code => f.write_str("program"),
+            Self::File { path, line } => write!(f, "{}:{line}", path.display()),
+            Self::Variable(name) => f.write_str(name),
+        }
+    }
+}

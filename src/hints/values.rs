@@ -1,0 +1,34 @@
+//! Reads and shows the numbers of hints, and brings words to one spelling.
+
+use super::size::{format_size, parse_size};
+use crate::strategies::{Parameter, Unit};
+
+pub(super) fn normalise(typed: &str) -> String {
+    typed.trim().to_ascii_lowercase().replace(['.', '-'], "_")
+}
+
+/// `None` is `auto`, which restores the default.
+pub(super) fn parse_number(text: &str, parameter: &Parameter) -> Result<Option<u64>, String> {
+    if normalise(text) == "auto" {
+        return Ok(None);
+    }
+    let show = |number: &u64| show_number(Some(*number), parameter.unit);
+    let (least, most) = (parameter.allowed.start(), parameter.allowed.end());
+    let number = match parameter.unit {
+        Unit::Bytes => Some(parse_size(text).map_err(|error| error.cause().to_owned())?),
+        Unit::Count => text.trim().parse().ok(),
+    };
+    match number {
+        Some(number) if parameter.allowed.contains(&number) => Ok(Some(number)),
+        Some(_) => Err(format!("`{text}` is impossible; it must be from {} to {}", show(least), show(most))),
+        None => Err(format!("`{text}` is not a whole number from {least} to {most}")),
+    }
+}
+
+pub(super) fn show_number(number: Option<u64>, unit: Unit) -> String {
+    match (number, unit) {
+        (None, _) => "auto".to_owned(),
+        (Some(count), Unit::Count) => count.to_string(),
+        (Some(bytes), Unit::Bytes) => format_size(bytes),
+    }
+}
