@@ -127,7 +127,7 @@ impl OpenFile {
         let mut transfer = self.place(access);
         let verdict = run(direction, &mut transfer);
         if let (Err(_), Place::Pointer, Ok(placed)) = (&verdict, place, &transfer.0) {
-            // So that the call can be repeated, unless another thread has moved on.
+            // The pointer goes back so that the failed call can be repeated, unless another thread has moved it on.
             let mut cursor = lock(&self.cursor);
             if cursor.position == placed.position + placed.stored_bytes {
                 cursor.position = placed.position;

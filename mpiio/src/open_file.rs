@@ -80,7 +80,7 @@ impl OpenFile {
         let opened_path = if common_path.is_some() { path.clone() } else { real_path(&path) };
         let mut file = mode.options().hints(hints::to_hints(&given)).open(comm, opened_path)?;
 
-        // Measured before any rank can have left the next collective call, and written.
+        // The size is read before the next collective call, after which another rank may already be appending.
         let size = if mode.appends() { file.size() } else { Ok(0) };
         let shared_pointer = file.share_pointer()?;
         let mut position = 0;

@@ -142,7 +142,7 @@ fn reordered(element: &Datatype, pairings: &[Pairing]) -> Result<Datatype> {
         let stream = pairing.native_start_bytes..pairing.native_end_bytes();
         match layout.contiguous_at(stream.clone()) {
             Some(offset_bytes) => members.push((pairing.count, offset_bytes, number)),
-            // There is padding between them.
+            // Padding lies between these numbers, so each becomes a member of its own.
             None => {
                 let starts = stream.step_by(pairing.native.size() as usize);
                 members.extend(starts.map(|start| (1, layout.offset_at(start), number.clone())));

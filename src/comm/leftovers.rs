@@ -93,7 +93,7 @@ impl Leftovers {
                 list.push(Leftover { work, context, dropped_by: thread::current().id() });
                 self.is_any.store(true, Ordering::SeqCst);
                 drop(list);
-                // Another thread may have dropped the last communicator just before the push.
+                // If another thread dropped the last communicator just before the push, nobody else will wait.
                 return self.finish_unless_in_the_way(endpoint, began);
             }
             nap(began);
@@ -127,7 +127,7 @@ impl Leftovers {
 
     /// True only while the program holds another communicator, whose drop will take up the wait.
     fn must_give_way(&self, endpoint: &Endpoint, own_context: Option<ContextId>, began: Instant) -> bool {
-        // The notice that a rank waits can outlive its wait, by as long as the next notice takes to arrive.
+        // A rank that said it waits for this one may have stopped since. Its notice of that gets time to arrive.
         if !thread::panicking() && began.elapsed() < BRIEF_WAIT {
             return false;
         }
@@ -147,7 +147,7 @@ impl Leftovers {
             };
             let ended = list.remove(index);
             self.is_any.store(!list.is_empty(), Ordering::SeqCst);
-            // The sequel drops a communicator, which comes back here.
+            // Joining runs the sequel, which drops a communicator and so takes this lock again.
             drop(list);
             ended.work.join();
         }

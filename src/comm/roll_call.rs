@@ -51,7 +51,7 @@ impl RollCalls {
     pub fn advance(&mut self, transport: &dyn Transport, since: Instant, own: impl FnOnce() -> Answer) -> Step {
         let now = Instant::now();
         let is_over = |open: &mut Open| now >= open.ends || open.answers.len() + 1 == transport.size();
-        // A roll call whose wait ended before it did is out of date.
+        // An open roll call that was made for an earlier wait says nothing about this one.
         self.open.take_if(|open| open.ends < since + self.suspicious_wait);
         if let Some(Open { mut answers, .. }) = self.open.take_if(is_over) {
             answers.insert(transport.rank(), own());

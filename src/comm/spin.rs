@@ -29,8 +29,8 @@ pub(super) struct Spinner {
 
 impl Spinner {
     pub fn new(rank: usize, ranks: usize, cores: usize) -> Self {
-        // Neighbours in the tree differ in one bit, and so get different counts. If both moved at once, they would
-        // meet again.
+        // If two peers moved at the same moment, they would meet again on the other core. Peers in the tree of a
+        // collective differ in one bit of their ranks, so the parity of the rank's bits makes one wait longer.
         let shared_waits_before_moving = SHARED_WAITS_BEFORE_MOVING + 2 * (rank.count_ones() % 2);
         Self { ranks_outnumber_cores: ranks > cores, shared_waits_before_moving, shared_waits: AtomicU32::new(0) }
     }

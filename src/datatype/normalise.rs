@@ -93,7 +93,7 @@ impl Frame {
     /// One pass of vector code, without a branch. `None` if an offset comes within a factor of two of the limit.
     fn narrow_offsets(self, displacements: &[i64]) -> Option<Vec<i32>> {
         let limit = 1_i64 << 31_u32.checked_sub(self.scale.unsigned_abs().checked_ilog2().unwrap_or(0) + 1)?;
-        // With that, no difference wraps far enough to look small.
+        // While the first displacement is within half the range, no difference wraps far enough to look small.
         self.first.checked_mul(2)?;
         let (mut offsets, mut bits) = (zeroed_column(displacements.len()), 0);
         for (offset, &displacement) in offsets.iter_mut().zip(displacements) {

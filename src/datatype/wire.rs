@@ -215,7 +215,7 @@ impl<'a> Decoder<'a> {
             }
             _ => Err(malformed("it has an unknown tag")),
         }?;
-        // Kept subtrees can be stacked without any recursion here.
+        // References to kept subtrees can build a deep shape without deep recursion, so the result is checked too.
         if shape.summary().depth > MAX_DEPTH {
             Datatype::check_nesting(shape.summary().depth)?;
         }

@@ -120,7 +120,7 @@ impl File {
             is_writable: self.collective.permits.write,
         };
         let verdict = probe.run().map_err(|error| error.in_file(self.path()));
-        // Any other failure may pass.
+        // Only a verdict on the locks is kept. Any other failure may be gone by the next try.
         if verdict.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Unsupported) {
             self.lock_verdict = Some(verdict.clone());
         }

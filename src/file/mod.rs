@@ -65,7 +65,7 @@ use crate::storage::{Geometry, StorageFile};
 /// # Ok::<(), fcoll::Error>(())
 /// ```
 pub struct File {
-    /// First, so that dropping the file finishes the outstanding requests before anything else goes.
+    /// This is the first field, so that dropping the file finishes the outstanding requests before anything else goes.
     worker: Option<Worker>,
     collective: Handle,
     independent: Independent,

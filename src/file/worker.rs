@@ -145,7 +145,7 @@ impl Drop for Worker {
         let is_drained = state.is_drained();
         drop(state);
         self.queue.has_work.notify_one();
-        // First, because a request that waits for other ranks ends only when the context fails.
+        // The abort comes before the join, because a request that waits for other ranks ends only when it fails.
         self.comm.abort_if_panicking();
         // A request's waker runs on the worker, and may drop the file there.
         let Some(thread) = self.thread.take().filter(|thread| thread.thread().id() != thread::current().id()) else {

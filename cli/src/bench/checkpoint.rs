@@ -106,7 +106,7 @@ impl Bench<'_> {
         else {
             bail!("the cube kernel is a box in the file and a box in memory");
         };
-        // Made on the clock, since the plain calls build their datatypes there too.
+        // The part is made while the clock runs, since the plain calls build their datatypes there too.
         let part = || Part::block(whole, &Block { start: start.clone(), shape: shape.clone() }).inside(padded, inside);
         let (words, bytes): (&[u64], u64) = (bytemuck::cast_slice(prepared.bytes()), workload.bytes());
         let state = || State::new().array("cube", &part(), words);

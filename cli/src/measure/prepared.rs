@@ -45,7 +45,7 @@ impl Prepared {
             }
             _ => Ok(()),
         };
-        // First by the average, since making the index lists of an absurd size would itself exhaust memory.
+        // The average is checked first, since making the index lists of an absurd size would itself exhaust memory.
         on_all(comm, fits(workload.bytes() / comm.size() as u64 * neighbours().count() as u64))?;
         let part = on_all(comm, workload.part(comm.rank()).map(rewrite))?;
         let sizes = comm.allgather(part.memory_bytes)?;

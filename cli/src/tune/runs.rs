@@ -148,7 +148,7 @@ impl<'a> Measurer<'a> {
 impl Drop for Leader<'_> {
     fn drop(&mut self) {
         self.progress.finish_and_clear();
-        // If this fails, they have failed already.
+        // The broadcast fails only if the other ranks have failed, and then they are not waiting.
         drop(self.measurer.comm.broadcast(0, None::<(Task, Candidate)>));
     }
 }

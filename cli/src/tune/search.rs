@@ -156,7 +156,7 @@ impl<R: Runner> Session<R> {
     /// Runs all of `ids` in turn, `repeats` times over, and says whether there was time. With a `rival`, the
     /// hopeless are cut short and not repeated.
     pub fn sweep(&mut self, ids: &[TrialId], repeats: usize, rival: Option<TrialId>) -> Result<bool> {
-        // If time runs out, it should be on those that have a figure already.
+        // Trials with the fewest samples run first, so that running out of time leaves none without a figure.
         let mut ids = ids.to_vec();
         ids.sort_by_key(|&id| self.trials[id].samples.len());
         for _ in 0..repeats {

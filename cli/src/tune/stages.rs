@@ -97,7 +97,7 @@ impl<'a> Tuning<'a> {
     }
 
     fn warm_up(&mut self) -> Result<()> {
-        // Settling takes a good part of a second.
+        // Letting the machine settle takes a good part of a second, which a short budget cannot spare.
         let can_settle = self.brief.budget_seconds.is_none_or(|budget| budget >= 5.0);
         self.begin("warming up", if can_settle { Task::WarmUp } else { Task::Time }, DUEL_ENDS);
         self.session.run(self.baseline, None)?;

@@ -33,7 +33,8 @@ export! {
             return guarded(FileId::NULL, || Err(Class::ARG.error("the pointer to the file is null")));
         };
         let code = on_file_together(*handle, OpenFile::close);
-        // After the error handler has seen the file. Dropping it is collective, and frees its communicator.
+        // The file leaves the table only now, because the error handler may look at it. Dropping it is collective,
+        // and frees its communicator.
         let id = FileId::of(std::mem::replace(handle, FileId::NULL.handle()));
         let dropped = guarded(FileId::NULL, || {
             table::remove(id);

@@ -53,7 +53,7 @@ impl Endpoint {
         if let Step::Report(report) = step {
             tracing::warn!("{report}");
             if prints_reports {
-                // One write, so that the lines stay together among those of other processes.
+                // The report is one write, so that other processes' output cannot come between its lines.
                 let _ = io::stderr().write_all(format!("fcoll: {report}\n").as_bytes());
             }
         }

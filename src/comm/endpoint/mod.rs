@@ -102,7 +102,7 @@ impl Endpoint {
 
     pub fn leave(&self, id: ContextId) {
         let mut state = lock(&self.state);
-        // Nobody is left to report a broken transport to.
+        // This runs in a drop, which has no way to report a broken transport.
         let _ = self.sort_arrivals(&mut state);
         let Some(Context { group, failure, left, watchers, .. }) = state.contexts.remove(&id) else { return };
         // Passing the failure on keeps a rank that has not heard of it yet from blaming this one.
@@ -161,7 +161,7 @@ impl Endpoint {
         let failure = Failure { error: error.clone(), collectives_spared: context.collectives_done };
         let notice = failure.encode();
         context.fail(failure, false);
-        // This rank is included, to wake its other threads.
+        // This rank gets the notice too, which wakes those of its threads that wait in the context.
         for rank in 0..context.group.size {
             self.notify(context.group.address_of(rank), id, ABORT, notice.clone());
         }

@@ -153,7 +153,8 @@ impl Lanes {
         empty_mailbox: impl FnOnce(&mut dyn FnMut(Arrival, Position)) -> R,
     ) -> R {
         let mut readers = lock(&self.readers);
-        // Counted first: whatever was sent to the mailbox before these messages is then sure to be in it.
+        // The lanes are counted before the mailbox is emptied. Whatever a peer sent to the mailbox earlier than the
+        // counted messages is then sure to be found, which keeps its messages in order.
         readers.iter_mut().zip(&self.edges).for_each(|(reader, edge)| reader.due = edge.count_arrived());
         let result = empty_mailbox(&mut |arrival, position| {
             let (Arrival::Message { from, .. } | Arrival::Closed(from) | Arrival::Died(from)) = arrival;

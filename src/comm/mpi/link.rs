@@ -153,7 +153,7 @@ impl Link {
                 Error::invalid(format!("rank {to} has yet to receive {LAST_BODY_TAG} large messages, the limit"))
             })?;
             (self.last_body_tag, envelope.body_tag) = (body_tag, body_tag);
-            // Because this finishes only when it is matched, the tag is then free for another body.
+            // This send finishes only once the receiver has matched it, and from then on the tag can be used again.
             let action = Action::SendWhenAsked { to, tag: body_tag };
             self.start(permit, Purpose::SendBody { tag, to, body_tag }, action, buffer);
             self.send_envelope(permit, to, envelope, &[]);
@@ -218,7 +218,8 @@ impl Link {
     }
 
     pub fn progress(&mut self, permit: &Permit) {
-        // One that there is no memory for now is tried again later.
+        // Even a body that nobody wants must be received, or its sender would wait. One for which there is no memory
+        // now stays in the list.
         let mut unwanted = mem::take(&mut self.unwanted);
         unwanted.retain(|&(id, envelope)| self.start_fetch(permit, id, envelope).is_err());
         self.unwanted = unwanted;

@@ -62,7 +62,7 @@ impl Shared {
 
     fn close(&self, hook: Option<FinalizeHook>) {
         let mut guard = lock(&self.link);
-        // On the wrong thread the link stays, for the hook to close or to be leaked.
+        // A thread that may not call MPI leaves the link open. The hook in `MPI_Finalize` closes it, or else it leaks.
         let Ok(permit) = self.permit() else { return };
         let Some(link) = guard.take() else { return };
         let (start, deadline) = (Instant::now(), Deadline::after(thread::panicking().then_some(PANIC_CLOSE)));
@@ -99,7 +99,7 @@ impl MpiTransport {
         // SAFETY: the hook below takes the place of a promise about finalising.
         let mut transport = unsafe { Self::connect(comm, Access::determine(false)?) }?;
         let shared = Arc::clone(&transport.shared);
-        // Removing the hook runs it, on a thread that holds the lock and has closed already.
+        // MPI also runs the hook when the drop removes it. That thread has closed the link and still holds its lock.
         let close = Box::new(move || {
             if shared.dropping_thread.get() != Some(&thread::current().id()) {
                 shared.close(None);

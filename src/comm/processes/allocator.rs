@@ -91,7 +91,7 @@ impl Allocator {
         let is_large_and_foreign = class >= SMALL_CLASSES && block.lender() != self.rank;
         match stock.small.get_mut(class) {
             Some(free) if free.len() < ADOPTED_BLOCKS => free.push(block),
-            // Stacks of returned blocks are never closed.
+            // The push can fail only on a closed stack, and a stack of returned blocks is never closed.
             _ => drop(self.segment.slots()[block.lender()].returned.push(block)),
         }
         if is_large_and_foreign {

@@ -43,7 +43,7 @@ struct DeathWatch {
 
 /// Wakes the mailbox's rank.
 fn wake(mailbox: &Mailbox) {
-    // Sequentially consistent, as in `wait`: either this sees the sleeper, or the sleeper sees the new value.
+    // This and `wait` are sequentially consistent, so this sees the sleeper or the sleeper sees the new value.
     mailbox.activity.fetch_add(1, SeqCst);
     if mailbox.sleepers.load(SeqCst) > 0 {
         system::wake_all(&mailbox.activity);
@@ -106,7 +106,8 @@ impl ProcessTransport {
         let turn = header.searches.compare_exchange(seen, seen.wrapping_add(1), Relaxed, Relaxed);
         death_watch.searches_seen = turn.map_or_else(|newer| newer, |_| seen.wrapping_add(1));
         death_watch.due = Deadline::after(Some(SEARCH_INTERVAL));
-        // A rank closes its mailbox before it gives up its claim, so the tests go in this order.
+        // A rank that leaves in good order closes its mailbox and then gives up its claim. Testing the claim first
+        // means that such a rank is never taken for dead.
         let is_dead = |&rank: &usize| {
             rank != self.rank
                 && system::is_unclaimed(&self.segment.memory.file, rank)
@@ -179,7 +180,7 @@ impl Transport for ProcessTransport {
 
     fn poll(&self, arrivals: &mut Vec<Arrival>) -> Result<()> {
         let mut death_watch = lock(&self.death_watch);
-        // Read first, so that all a dead rank's messages come before the news of it.
+        // The deaths are read before the mailbox, so that a rank's last messages are delivered before its death is.
         let newly_dead: Vec<_> = match self.has_unreported_deaths(&death_watch) {
             true => self.dead_ranks().filter(|&rank| death_watch.reported_dead.insert(rank)).collect(),
             false => Vec::new(),
@@ -224,7 +225,7 @@ impl Transport for ProcessTransport {
             mailbox.sleepers.fetch_sub(1, SeqCst);
             let mut death_watch = lock(&self.death_watch);
             self.look_for_deaths(&mut death_watch);
-            // The rank that found them may itself have died before it woke the others.
+            // The rank that noticed a death may itself have died before it woke the others, so each looks for itself.
             if self.has_unreported_deaths(&death_watch) {
                 return;
             }

@@ -122,7 +122,7 @@ impl Hdf5File {
 
     /// Closes the file, as [`File::close`] does.
     pub fn close(self) -> Result<()> {
-        // First, so that the library's lock is gone by the time any rank returns.
+        // libhdf5's handle closes before the collective close, so that its lock is gone when any rank returns.
         drop(self.metadata);
         self.file.close()
     }

@@ -44,7 +44,8 @@ impl SharedMemory {
         if file_limit_bytes < platform::MEMORY_BYTES {
             return Ok(Self::with_segment(file, Attached::create(FIRST_EXTENT_BYTES)?));
         }
-        // Sparse, and sized once: the other ranks may have tighter limits, which apply only to making a file longer.
+        // The file is sparse, and gets its full size at once. Other ranks may have tighter limits, but those apply
+        // only to making a file longer.
         file.set_len(platform::MEMORY_BYTES.min(file_limit_bytes))?;
         Self::open(file, None)
     }
