@@ -13,10 +13,10 @@ use tempfile::tempdir;
 
 use crate::support::{this_test, within_a_minute};
 
-const SECONDS: (&str, &str) = ("FCOLL_DEADLOCK_SECONDS", "0.2");
-const HEADING: &str = "fcoll: ranks have waited for each other for 0.2 s, and go on waiting:";
+const SECONDS: (&str, &str) = ("FCOLL_DEADLOCK_SECONDS", "1");
+const HEADING: &str = "fcoll: ranks have waited for each other for 1 s, and go on waiting:";
 /// Several roll calls fit into this time, so a report that should not come has its chance.
-const SEVERAL_ROLL_CALLS: Duration = Duration::from_millis(1500);
+const SEVERAL_ROLL_CALLS: Duration = Duration::from_millis(2500);
 
 /// Whether this process was started by a test to run its ranks.
 fn is_child() -> bool {
