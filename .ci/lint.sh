@@ -1,9 +1,15 @@
 #!/bin/bash
-# Clippy, the compiler and rustdoc, with warnings denied: no feature, each feature, and all of them.
+# Ruff, the check of imports, and then clippy, the compiler and rustdoc, with warnings denied: no
+# feature, each feature, and all of them.
 set -euo pipefail
 source .ci/lib.sh
 use_hdf5
 use_mpi mpich
+
+need_python ruff mypy tree-sitter tree-sitter-rust networkx types-networkx
+ruff check --quiet .
+mypy --strict --cache-dir target/mypy .ci/imports.py
+python .ci/imports.py
 
 cargo clippy --locked --all-targets -- --deny warnings
 for feature in mpi hdf5 ndarray tokio-uring; do

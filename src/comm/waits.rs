@@ -108,7 +108,7 @@ impl Waits {
         self.forget_abandoned();
         let was_reported = self.waits.iter().any(|wait| wait.was_reported);
         let is_working = self.jobs.iter().any(|job| !self.is_waiting(job));
-        // The first rank to have waited the full time calls the roll. Those that began a little later are just as stuck.
+        // The first rank to wait the full time calls the roll. Those that began a little later are just as stuck.
         let has_young_wait = self.waits.iter().any(|wait| wait.since.elapsed() < suspicious_wait / 2);
         if is_working || has_young_wait {
             return Answer { waits: Vec::new(), was_reported };

@@ -11,8 +11,8 @@ use crate::engine::Setup;
 use crate::mutex::lock;
 use crate::{Error, Result};
 
-/// A [`File`](super::File)'s shared pointer, for use from any thread. It counts bytes of the view, which must be the same on all
-/// ranks.
+/// A [`File`](super::File)'s shared pointer, for use from any thread. It counts bytes of the view, which must
+/// be the same on all ranks.
 ///
 /// ```
 /// # let directory = tempfile::tempdir()?;
