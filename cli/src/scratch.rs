@@ -74,8 +74,10 @@ fn claim_any(directory: &Path) -> Result<PathBuf> {
     Ok(file.with_context(|| format!("cannot create a file in {}", directory.display()))?.keep()?.1)
 }
 
+/// A job may have made a directory at the path that was claimed.
 fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
+    let is_directory = fs::symlink_metadata(path).is_ok_and(|metadata| metadata.is_dir());
+    match if is_directory { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         removed => removed.with_context(|| format!("cannot remove {}", path.display())),
     }

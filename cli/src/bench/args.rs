@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::job::JobArgs;
 use crate::hint_flags::HintArgs;
 use crate::measure::{Holes, Method};
 use crate::ranks::RankArgs;
@@ -38,6 +39,8 @@ pub struct Args {
     pub(super) export: Option<PathBuf>,
     #[command(flatten)]
     pub(super) workload: WorkloadArgs,
+    #[command(flatten)]
+    pub(super) job: JobArgs,
     #[command(flatten)]
     pub(super) ranks: RankArgs,
     #[command(flatten)]

@@ -3,6 +3,7 @@
 mod args;
 mod checkpoint;
 mod export;
+mod job;
 mod report;
 mod table;
 
@@ -22,6 +23,12 @@ use report::Report;
 
 /// Runs the command.
 pub fn run(args: &Args) -> Result<ExitCode> {
+    let Args { json, method, ranks, scratch, hints, .. } = args;
+    let (size_bytes, repeats) = (args.workload.size, args.repeats());
+    let settings = job::Settings { size_bytes, repeats, json: *json, method, ranks, scratch, hints };
+    if let Some(outcome) = args.job.run(&settings) {
+        return outcome;
+    }
     if args.checkpoint {
         return checkpoint::run(args);
     }

@@ -17,7 +17,7 @@ pub use clock::timed;
 pub use interface::Interface;
 pub use prepared::Prepared;
 pub use summary::{Measurement, Phases, Spread};
-pub use system::{evict, flush};
+pub use system::{evict, flush, memory_bytes};
 pub use verify::{Holes, file_fault, verify};
 
 use crate::ranks::{on_all, on_root};

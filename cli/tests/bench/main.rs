@@ -2,6 +2,7 @@
 
 mod files;
 mod info;
+mod jobs;
 mod maps;
 mod patterns;
 mod reports;
