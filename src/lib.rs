@@ -39,10 +39,14 @@ pub use hints::{HintEntry, HintSource, Hints, ResolvedHints, format_size, parse_
 pub mod pattern;
 
 mod engine;
-pub use engine::{Report, Statistics, Visitor, WindowView};
+pub use engine::{
+    Forecast, FullWindow, Preview, Report, Statistics, Visitor, WantedWindow, WindowSource, WindowStore, WindowView,
+};
 
 mod file;
-pub use file::{Batch, File, Independent, OpenOptions, Ordered, ReadBatch, Request, SharedPointer, View, WriteBatch};
+pub use file::{
+    Batch, File, Independent, OpenOptions, Ordered, ReadBatch, Request, Router, SharedPointer, View, WriteBatch,
+};
 
 pub mod array;
 

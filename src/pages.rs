@@ -2,11 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
-use std::fmt;
 use std::ops::{Deref, DerefMut, Range};
-use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
+use std::{fmt, slice};
 
+use aligned_vec::{AVec, ConstAlign};
 use memmap2::{MmapMut, MmapRaw};
 
 use crate::mutex::lock;
@@ -19,24 +19,16 @@ pub(crate) const HUGE_PAGE_BYTES: usize = 2 << 20;
 const LARGE_BYTES: usize = 32 * PAGE_BYTES;
 
 /// Bytes that start on a multiple of 4,096 and never move.
-pub struct AlignedBuffer {
-    start: NonNull<u8>,
-    len_bytes: usize,
-    owner: Owner,
-}
+pub struct AlignedBuffer(Memory);
 
-enum Owner {
-    Heap(Layout),
-    /// Buffers may share one huge page.
+enum Memory {
+    Heap(AVec<u8, ConstAlign<PAGE_BYTES>>),
+    /// A part of some huge pages, which no other buffer overlaps. The allocator has no way to ask for those.
     Slab {
-        _pages: Arc<MmapRaw>,
+        pages: Arc<MmapRaw>,
+        part: Range<usize>,
     },
 }
-
-// SAFETY: a buffer is the only way to its bytes, like a `Box<[u8]>`.
-unsafe impl Send for AlignedBuffer {}
-// SAFETY: as above.
-unsafe impl Sync for AlignedBuffer {}
 
 impl AlignedBuffer {
     /// A buffer of `len_bytes` zeros.
@@ -66,23 +58,20 @@ impl Arena {
     pub(crate) fn try_zeroed(&self, len_bytes: usize) -> Option<AlignedBuffer> {
         let layout = layout_of(len_bytes)?;
         if len_bytes <= LARGE_BYTES {
-            // SAFETY: the layout is not empty.
-            let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
-            return Some(AlignedBuffer { start, len_bytes, owner: Owner::Heap(layout) });
+            return Some(AlignedBuffer(Memory::Heap(AVec::from_slice(PAGE_BYTES, &vec![0; len_bytes]))));
         }
         let (used_bytes, mut current) = (layout.pad_to_align().size(), lock(&self.0));
         let mut slab = match current.take_if(|slab| slab.unused.len() >= used_bytes) {
             Some(slab) => slab,
             None => Slab::new(used_bytes)?,
         };
-        let start = NonNull::new(slab.pages.as_mut_ptr().wrapping_add(slab.unused.start))?;
-        let owner = Owner::Slab { _pages: slab.pages.clone() };
+        let memory = Memory::Slab { pages: slab.pages.clone(), part: slab.unused.start..slab.unused.start + len_bytes };
         slab.unused.start += used_bytes;
         // Keeping a longer slab for the sake of its tail would keep all of it alive.
         if used_bytes < HUGE_PAGE_BYTES && slab.unused.len() > current.as_ref().map_or(0, |kept| kept.unused.len()) {
             *current = Some(slab);
         }
-        Some(AlignedBuffer { start, len_bytes, owner })
+        Some(AlignedBuffer(memory))
     }
 }
 
@@ -106,30 +95,31 @@ impl Deref for AlignedBuffer {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        // SAFETY: the owner keeps these bytes alive, they began as zeros, and no other buffer overlaps them.
-        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len_bytes) }
+        match &self.0 {
+            Memory::Heap(bytes) => bytes,
+            // SAFETY: `part` lies in the pages, which began as zeros, and no other buffer overlaps it.
+            Memory::Slab { pages, part } => unsafe {
+                slice::from_raw_parts(pages.as_ptr().add(part.start), part.len())
+            },
+        }
     }
 }
 
 impl DerefMut for AlignedBuffer {
     fn deref_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as in `deref`, and `self` is borrowed exclusively.
-        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len_bytes) }
-    }
-}
-
-impl Drop for AlignedBuffer {
-    fn drop(&mut self) {
-        if let Owner::Heap(layout) = self.owner {
-            // SAFETY: `try_zeroed` allocated `start` with this layout.
-            unsafe { alloc::dealloc(self.start.as_ptr(), layout) }
+        match &mut self.0 {
+            Memory::Heap(bytes) => bytes,
+            // SAFETY: as in `deref`, and `self` is borrowed exclusively.
+            Memory::Slab { pages, part } => unsafe {
+                slice::from_raw_parts_mut(pages.as_mut_ptr().add(part.start), part.len())
+            },
         }
     }
 }
 
 impl fmt::Debug for AlignedBuffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "AlignedBuffer({} bytes)", self.len_bytes)
+        write!(f, "AlignedBuffer({} bytes)", self.len())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Borrowed memory of which only the bytes that a layout names may be touched.
 //!
-//! A slice would claim too much: the bytes between the named ones can be uninitialised padding, another thread's
-//! part of an array, or a neighbour's bytes in a shared file mapping.
+//! A slice would claim too much: the bytes between the named ones can be uninitialised padding, or another thread's
+//! part of an array.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
@@ -52,13 +52,6 @@ impl RegionMut<'_> {
     /// to it may be used while the region lives.
     pub(crate) unsafe fn from_raw(start: *mut u8, len_bytes: usize) -> Self {
         Self { start, len_bytes, borrow: PhantomData }
-    }
-
-    /// Copies `bytes` to the region from byte `at` on, which the caller's layout names.
-    pub(crate) fn copy_in(&mut self, at: usize, bytes: &[u8]) {
-        assert!(at <= self.len_bytes && bytes.len() <= self.len_bytes - at, "the copy leaves its region");
-        // SAFETY: the target is inside the region, and no reference to it is in use, so `bytes` lies elsewhere.
-        unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), self.start.add(at), bytes.len()) };
     }
 
     pub(crate) fn start(&mut self) -> *mut u8 {

@@ -170,8 +170,8 @@ macro_rules! constructors {
             }
 
             /// If stretches of the file's stream share cache lines with each other or with other data, their length.
-            pub(crate) fn strand_bytes(&self) -> Option<u64> {
-                self.memory.as_ref().ok()?.strand_bytes()
+            pub(crate) fn field_array_bytes(&self) -> Option<u64> {
+                self.memory.as_ref().ok()?.field_array_bytes()
             }
 
             /// Takes the data as an array of `shape` in C order, which the file holds in Fortran order. It works for

@@ -233,9 +233,9 @@ impl Memory {
         }
     }
 
-    pub(super) fn strand_bytes(&self) -> Option<u64> {
+    pub(super) fn field_array_bytes(&self) -> Option<u64> {
         let Form::Described(described) = &self.form else { return None };
-        described.layout.strand_bytes().map(|native_bytes| described.stored_bytes_of(native_bytes))
+        described.layout.field_array_bytes().map(|native_bytes| described.stored_bytes_of(native_bytes))
     }
 
     pub(super) fn check_numbers(&self, stored: &Datatype) -> Result<()> {

@@ -7,7 +7,7 @@ use std::{fmt, thread};
 
 use super::endpoint::Endpoint;
 use super::group::Group;
-use super::label::{Channel, ContextId, Label};
+use super::label::{Channel, ContextId, GRAPH_CHANNELS, Label};
 use super::leftovers::Leftovers;
 use super::ranks::check_rank;
 use super::sleep::Sleep;
@@ -146,6 +146,13 @@ impl Communicator {
         self.receive_on(from, channel.into(), "receive")
     }
 
+    /// Fails if the context was aborted or a member has died. It is for long stretches of work without messages.
+    pub(crate) fn check_peers(&self) -> Result<()> {
+        // Nothing is ever sent on this channel outside a graph, so only failures are found.
+        let [_, idle_channel] = GRAPH_CHANNELS[0];
+        self.try_receive_on(None, idle_channel).map(drop)
+    }
+
     /// A number to read before looking for messages, and to pass to [`wait`](Self::wait) if there were none.
     pub fn activity(&self) -> u64 {
         self.transport().activity()
@@ -189,7 +196,7 @@ impl Communicator {
         self.0.endpoint.send(self.0.group.address_of(to), self.label(channel), buffer).map_err(|error| self.fail(error))
     }
 
-    fn try_receive_on(&self, from: Option<usize>, channel: Channel) -> Result<Option<Message>> {
+    pub(super) fn try_receive_on(&self, from: Option<usize>, channel: Channel) -> Result<Option<Message>> {
         from.map_or(Ok(()), |source| check_rank(source, self.size()))
             .and_then(|()| self.0.endpoint.try_receive(self.0.id, from, channel))
             .map_err(|error| self.fail(error))

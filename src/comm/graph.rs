@@ -1,17 +1,30 @@
 //! A distributed graph of ranks, and the exchange along its edges.
 
-use super::{Communicator, Value, wire};
+use super::credits::{self, Channels, Outbox, Receipt};
+use super::label::GRAPH_CHANNELS;
+use super::{Communicator, Message, Value, wire};
 use crate::{Error, Result};
 
 /// One rank's edges in a directed graph of ranks. Made by [`Communicator::graph`].
+///
+/// Neighbours either [`exchange`](Self::exchange) one value along each edge, or stream messages through an
+/// [`outbox`](Self::outbox), which credits keep from running ahead of its receivers.
 #[derive(Debug)]
 pub struct Graph {
-    /// A context of its own, in which `exchange` is the only call: so neighbours need not wait for all ranks to agree.
+    /// A context in which the graph's calls are the only ones, so neighbours need not wait for all ranks to agree.
     comm: Communicator,
+    channels: Channels,
     sources: Vec<usize>,
     destinations: Vec<usize>,
     source_weights: Option<Vec<u64>>,
     destination_weights: Option<Vec<u64>>,
+}
+
+/// One of the two graphs that a context can hold at once.
+#[derive(Clone, Copy)]
+pub(crate) enum GraphSlot {
+    First,
+    Second,
 }
 
 impl Communicator {
@@ -19,8 +32,18 @@ impl Communicator {
     ///
     /// Either all ranks give `weights`, one for each destination, or none does.
     pub fn graph(&self, destinations: &[usize], weights: Option<&[u64]>) -> Result<Graph> {
-        let comm =
-            self.duplicate_for(if weights.is_some() { "graph with weights" } else { "graph without weights" })?;
+        let operation = if weights.is_some() { "graph with weights" } else { "graph without weights" };
+        self.duplicate_for(operation)?.graph_in_place(GraphSlot::First, destinations, weights)
+    }
+
+    /// Collective: a graph in this very context, which saves an agreement. Every message of the slot's previous graph
+    /// must have been answered.
+    pub(crate) fn graph_in_place(
+        &self,
+        slot: GraphSlot,
+        destinations: &[usize],
+        weights: Option<&[u64]>,
+    ) -> Result<Graph> {
         let edges = match weights {
             Some(weights) if weights.len() != destinations.len() => {
                 Err(Error::invalid(format!("{} weights for {} destinations", weights.len(), destinations.len())))
@@ -28,10 +51,12 @@ impl Communicator {
             Some(weights) => Ok(destinations.iter().copied().zip(weights.iter().copied()).collect()),
             None => Ok(destinations.iter().map(|&to| (to, 0)).collect()),
         };
-        let (sources, source_weights) =
-            comm.collective("graph", |call| call.sparse_exchange(edges))?.into_iter().unzip();
+        let incoming = self.collective("graph", |call| call.sparse_exchange(edges))?;
+        let (sources, source_weights) = incoming.into_iter().unzip();
+        let [messages, answers] = GRAPH_CHANNELS[slot as usize];
         Ok(Graph {
-            comm,
+            comm: self.clone(),
+            channels: Channels { messages, answers },
             sources,
             destinations: destinations.to_vec(),
             source_weights: weights.map(|_| source_weights),
@@ -59,6 +84,22 @@ impl Graph {
     /// The weights of the outgoing edges, if the graph has weights.
     pub fn destination_weights(&self) -> Option<&[u64]> {
         self.destination_weights.as_deref()
+    }
+
+    /// Each incoming edge's source with its weight. There are none in a graph without weights.
+    pub(crate) fn weighted_sources(&self) -> impl Iterator<Item = (usize, u64)> {
+        self.sources.iter().copied().zip(self.source_weights.iter().flatten().copied())
+    }
+
+    /// A way to send messages along the outgoing edges, with about `budget_bytes` of them unanswered at most. A graph
+    /// has one outbox at a time.
+    pub fn outbox(&self, budget_bytes: usize) -> Outbox<'_> {
+        Outbox::new(&self.comm, self.channels, &self.destinations, budget_bytes)
+    }
+
+    /// The next message from the outbox of the rank `source`, if it has arrived, with the duty to answer it.
+    pub fn try_receive(&self, source: usize) -> Result<Option<(Message, Receipt)>> {
+        credits::try_receive(&self.comm, self.channels, source)
     }
 
     /// Sends one value along each outgoing edge and returns one from each incoming edge.

@@ -21,6 +21,8 @@ pub(super) const NO_LONGER_AWAITED: Channel = 261;
 /// "What are you waiting for, in any context?", and the answer.
 pub(super) const ROLL_CALL: Channel = 262;
 pub(super) const ANSWER: Channel = 263;
+/// The messages and the answers of a graph, for each of the two graphs that a context can hold at once.
+pub(super) const GRAPH_CHANNELS: [[Channel; 2]; 2] = [[264, 265], [266, 267]];
 
 #[derive(Clone, Copy)]
 pub(super) struct Label {

@@ -179,7 +179,7 @@ unsafe fn four_moves<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
 
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
-pub(super) fn prefetch(address: *const u8) {
+pub(crate) fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch accesses nothing and cannot fault; every x86-64 has SSE.
     unsafe {

@@ -135,7 +135,7 @@ impl Layout {
     }
 
     /// The smallest range that holds these stream bytes, of which there is at least one.
-    pub(super) fn bounds_of(&self, stream: Range<u64>) -> Range<i64> {
+    pub(crate) fn bounds_of(&self, stream: Range<u64>) -> Range<i64> {
         if self.arrangement() == Arrangement::Ascending {
             return self.offset_at(stream.start)..self.offset_at(stream.end - 1) + 1;
         }

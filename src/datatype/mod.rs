@@ -30,6 +30,7 @@ mod wire;
 
 pub use arrays::{Distribution, Order};
 pub use definition::Datatype;
+pub(crate) use kernels::prefetch;
 pub(crate) use layout::{Layout, Placement};
 pub use packing::Pieces;
 pub use primitive::{Pair, Primitive};

@@ -64,7 +64,7 @@ impl Schedule {
 impl Layout {
     /// If the stream uses little of the cache lines that it passes: the length of the stretches that each pass over
     /// them once. That is a column of a matrix, or all of one field of an array of structs.
-    pub(crate) fn strand_bytes(&self) -> Option<u64> {
+    pub(crate) fn field_array_bytes(&self) -> Option<u64> {
         let (body, outer) = match self.outer_loop() {
             (tile, 1, _) if let Some(&Kind::Repeat { count, stride, ref body }) = tile.kind() => {
                 (body, Axis::over(body, count, stride))

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::ranges;
 use crate::datatype::{Layout, Run};
 
 const WORD_BITS: usize = u64::BITS as usize;
@@ -9,7 +10,7 @@ const WORD_BITS: usize = u64::BITS as usize;
 const PATTERN_PIECES: usize = 16;
 
 /// One bit per granule of a window. With 8-byte elements, a 1 MiB window takes 16 KiB.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Coverage {
     words: Vec<u64>,
     start: u64,
@@ -29,7 +30,7 @@ impl Coverage {
         self.set(self.bit(bytes.start), self.bit(bytes.end));
     }
 
-    /// Marks where `stream` of an ascending layout lies.
+    /// Marks where `stream` of a layout lies.
     pub(super) fn mark_layout(&mut self, layout: &Layout, stream: Range<u64>) {
         layout.for_each_run(
             stream,
@@ -43,22 +44,14 @@ impl Coverage {
         self.stretches(bytes, 0)
     }
 
+    /// The marked stretches of `bytes`, joined across gaps of up to `gap_bytes`.
+    pub(super) fn extents_joined(&self, bytes: Range<u64>, gap_bytes: u64) -> impl Iterator<Item = Range<u64>> {
+        ranges::joined(self.extents(bytes), gap_bytes)
+    }
+
     /// The unmarked stretches of `bytes`.
     pub(super) fn gaps(&self, bytes: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         self.stretches(bytes, u64::MAX)
-    }
-
-    pub(super) fn marked_bytes(&self) -> u64 {
-        // Most words are full, and comparing is several times faster than counting without a popcount instruction.
-        let bits = |&word: &u64| if word == u64::MAX { u64::BITS } else { word.count_ones() };
-        self.words.iter().map(|word| u64::from(bits(word))).sum::<u64>() << self.granule_shift
-    }
-
-    /// How many extents there are, without visiting each.
-    pub(super) fn extent_count(&self) -> u64 {
-        let previous_words = std::iter::once(&0).chain(&self.words);
-        let starts = self.words.iter().zip(previous_words).map(|(word, previous)| word & !(word << 1 | previous >> 63));
-        starts.map(|starts| u64::from(starts.count_ones())).sum()
     }
 
     /// From the first marked byte to the last.
@@ -110,6 +103,10 @@ impl Coverage {
 
     #[inline(never)]
     fn set_strided(&mut self, first: usize, len: usize, stride: usize, count: usize) {
+        // The pieces of a read may overlap, and then they leave no gap.
+        if stride <= len {
+            return self.set(first, first + (count - 1) * stride + len);
+        }
         if count < PATTERN_PIECES || stride > WORD_BITS {
             (0..count).for_each(|piece| self.set(first + piece * stride, first + piece * stride + len));
             return;
@@ -196,8 +193,6 @@ mod tests {
             let extents: Vec<_> = coverage.extents(window.clone()).collect();
             assert!(extents.iter().cloned().flatten().eq(window.clone().filter(|&at| named[at as usize])));
             assert!(coverage.gaps(window.clone()).flatten().eq(window.clone().filter(|&at| !named[at as usize])));
-            assert_eq!(coverage.marked_bytes(), named.iter().filter(|&&named| named).count() as u64);
-            assert_eq!(coverage.extent_count(), extents.len() as u64);
             assert_eq!(coverage.span(), Some(extents[0].start..extents[extents.len() - 1].end));
         }
     }

@@ -11,7 +11,7 @@ use crate::storage::StorageFile;
 /// The ranges that one rank's calls have locked. Its engines share a descriptor, and storage never makes a descriptor
 /// wait for itself, so they take turns here first.
 #[derive(Default)]
-pub(crate) struct RangeLocks {
+pub(super) struct RangeLocks {
     held: Mutex<Vec<Range<u64>>>,
     released: Condvar,
 }

@@ -4,7 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
 use super::coverage::Coverage;
-use super::{MAX_WINDOW_BYTES, ranges};
+use super::ranges;
+use crate::strategies::MAX_WINDOW_BYTES;
 use crate::{Error, Result};
 
 /// Sees the bytes of a call at their aggregator, while they are in cache: for checksums and completeness checks.
@@ -100,11 +101,6 @@ impl Regions<'_> {
         self.visited.sort_by_key(|range| range.start);
         self.visited = ranges::joined(self.visited.drain(..).filter(|range| !range.is_empty()), 0).collect();
         Ok(())
-    }
-
-    /// Readies the regions for a second pass, which the visitor does not see.
-    pub(super) fn start_over(&mut self) {
-        (self.visited, self.served_bytes) = (Vec::new(), 0);
     }
 
     /// `None` if nothing is declared.

@@ -1,7 +1,7 @@
 //! What a rank did, and where its time went.
 
 use std::borrow::Cow;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +51,12 @@ pub struct Statistics {
     pub buffered_bytes: u64,
     /// The stored bytes that went through a mapping of the file.
     pub mapped_bytes: u64,
+    /// The stored bytes that a write read only to write them back, as the hint `sole_writer` allows.
+    pub sieved_bytes: u64,
+    /// The most transfers that storage was working on at once.
+    pub most_in_flight: usize,
+    /// The most messages from other nodes that this rank, as an aggregator, received for one window.
+    pub most_remote_messages: usize,
     /// How many ranks accessed storage in the latest call.
     pub aggregators: usize,
     /// The [`Report::strategy`] of the latest call.
@@ -68,68 +74,9 @@ impl Statistics {
             ($($field:ident)*) => { $(self.$field += other.$field;)* };
         }
         add!(calls plan pack exchange write sync messages_sent bytes_sent layout_bytes_sent layouts_sent);
-        add!(bytes_stored direct_bytes buffered_bytes mapped_bytes);
+        add!(bytes_stored direct_bytes buffered_bytes mapped_bytes sieved_bytes);
+        self.most_in_flight = self.most_in_flight.max(other.most_in_flight);
+        self.most_remote_messages = self.most_remote_messages.max(other.most_remote_messages);
         self.transfer_sizes.iter_mut().zip(other.transfer_sizes).for_each(|(count, more)| *count += more);
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Phase {
-    Plan,
-    Pack,
-    Exchange,
-    Storage,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Path {
-    Direct,
-    Buffered,
-    Mapped,
-}
-
-/// Keeps the totals. Every moment of a call belongs to exactly one phase.
-pub(super) struct Meter {
-    pub(super) totals: Statistics,
-    lap_start: Instant,
-}
-
-impl Meter {
-    pub(super) fn new() -> Self {
-        Self {
-            totals: Statistics { backend: "synchronous".into(), ..Statistics::default() },
-            lap_start: Instant::now(),
-        }
-    }
-
-    pub(super) fn start_call(&mut self) {
-        self.totals.calls += 1;
-        self.lap_start = Instant::now();
-    }
-
-    /// Books the time since the previous lap to `phase`.
-    pub(super) fn lap(&mut self, phase: Phase) {
-        let now = Instant::now();
-        *match phase {
-            Phase::Plan => &mut self.totals.plan,
-            Phase::Pack => &mut self.totals.pack,
-            Phase::Exchange => &mut self.totals.exchange,
-            Phase::Storage => &mut self.totals.write,
-        } += now - std::mem::replace(&mut self.lap_start, now);
-    }
-
-    pub(super) fn count_message(&mut self, len_bytes: usize) {
-        self.totals.messages_sent += 1;
-        self.totals.bytes_sent += len_bytes as u64;
-    }
-
-    pub(super) fn count_transfer(&mut self, path: Path, len_bytes: usize) {
-        self.totals.bytes_stored += len_bytes as u64;
-        self.totals.transfer_sizes[len_bytes.max(1).ilog2().min(31) as usize] += u64::from(len_bytes > 0);
-        *match path {
-            Path::Direct => &mut self.totals.direct_bytes,
-            Path::Buffered => &mut self.totals.buffered_bytes,
-            Path::Mapped => &mut self.totals.mapped_bytes,
-        } += len_bytes as u64;
     }
 }

@@ -1,5 +1,6 @@
 //! A shared way to one engine, which refuses what the open file may not do.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::batch::{Batch, Memory, ReadBatch, WriteBatch};
@@ -36,12 +37,13 @@ impl Permits {
 pub(super) struct Handle {
     engine: Arc<Mutex<Engine>>,
     pub(super) permits: Arc<Permits>,
+    is_closed: Arc<AtomicBool>,
     recorder: Option<Arc<Mutex<Recorder>>>,
 }
 
 impl Handle {
     pub(super) fn new(engine: Engine, permits: Arc<Permits>) -> Self {
-        Self { engine: Arc::new(Mutex::new(engine)), permits, recorder: None }
+        Self { engine: Arc::new(Mutex::new(engine)), permits, is_closed: Arc::default(), recorder: None }
     }
 
     pub(super) fn recorded_by(self, recorder: Option<Recorder>) -> Self {
@@ -57,19 +59,45 @@ impl Handle {
         lock(&self.engine)
     }
 
+    fn check_open(&self) -> Result<()> {
+        if self.is_closed.load(Ordering::Relaxed) { Err(Error::invalid("the file has been closed")) } else { Ok(()) }
+    }
+
     pub(super) fn run<'a, M: Memory<'a>>(&self, mut batch: Batch<'a, M>) -> Result<Report> {
-        if let Err(error) = self.permits.check(M::DIRECTION) {
+        let recorder = self.recorder();
+        // The check comes under the engine's lock, so that no call slips in after the file has been closed.
+        let mut engine = self.engine();
+        if let Err(error) = self.check_open().and_then(|()| self.permits.check(M::DIRECTION)) {
             batch.fail(error);
         }
-        let Some(mut recorder) = self.recorder() else { return M::run(&mut self.engine(), batch.0) };
+        let Some(mut recorder) = recorder else { return M::run(&mut engine, batch.0) };
         let pending = recorder.note(M::DIRECTION, &batch.0);
-        let report = M::run(&mut self.engine(), batch.0)?;
+        let report = M::run(&mut engine, batch.0)?;
         recorder.commit(pending).map(|()| report)
     }
 }
 
+/// Ends a file's independent calls when the file goes, since nobody would hear of their delayed errors.
+pub(super) struct Closer(pub(super) Handle);
+
+impl Closer {
+    /// Waits for the call that is running, and refuses all later ones.
+    pub(super) fn close(&self) {
+        let _engine = self.0.engine();
+        self.0.is_closed.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        // Nothing is waited for, because a rank that leaves must tell the others first.
+        self.0.is_closed.store(true, Ordering::Relaxed);
+    }
+}
+
 /// A handle for independent calls on a [`File`](super::File), for use from other threads. Its calls wait for each
-/// other, but for a collective call only in atomic mode, while that holds the lock on their bytes.
+/// other, but for a collective call only in atomic mode, while that holds the lock on their bytes. Once the
+/// file has been closed or dropped, they fail.
 #[derive(Clone)]
 pub struct Independent {
     pub(super) handle: Handle,
@@ -89,6 +117,7 @@ impl Independent {
 
     /// Like [`File::size`](super::File::size).
     pub fn size(&self) -> Result<u64> {
+        self.handle.check_open().map_err(|error| self.setup.own(error))?;
         self.setup.file.size().map_err(|error| self.setup.own(Error::io("get the size", &error)))
     }
 }

@@ -8,7 +8,7 @@ use super::File;
 use super::lock_probe::LockProbe;
 use super::open::hint_listing;
 use crate::comm::Listing;
-use crate::engine::{Engine, settle};
+use crate::engine::Engine;
 use crate::hints::Hints;
 use crate::storage::StorageFile;
 use crate::strategies::Direction;
@@ -22,7 +22,6 @@ impl File {
 
     /// Truncates the file to `size_bytes`, or extends it with zeros. Collective, with one size on all ranks.
     pub fn set_size(&mut self, size_bytes: u64) -> Result<()> {
-        self.for_each_engine(Engine::forget_mapping);
         self.resize("set_size", size_bytes, "set the size", |file| file.set_size(size_bytes))
     }
 
@@ -67,7 +66,7 @@ impl File {
             self.check_locks().map_err(|error| error.context("cannot use atomic mode"))?;
         }
         self.atomic = atomic;
-        self.for_each_engine(|engine| engine.atomic = atomic);
+        self.for_each_engine(|engine| engine.set_atomic(atomic));
         Ok(())
     }
 
@@ -100,7 +99,8 @@ impl File {
     /// With a failure that the file system delayed until now, as NFS does; if a sync has failed; or with the failure
     /// of a [`Request`](super::Request) that nobody has waited for.
     pub fn close(self) -> Result<()> {
-        self.for_each_engine(Engine::forget_mapping);
+        self.finish_requests();
+        self.closer.close();
         let closed = self.storage_file().close().map_err(|error| self.setup().own(Error::io("close the file", &error)));
         let recorded = self.collective.recorder().map_or(Ok(()), |mut recorder| recorder.save());
         let own = self.collective.permits.check_sync().and(self.unclaimed.take()).and(closed).and(recorded);
@@ -156,7 +156,7 @@ impl File {
 
     /// Gives every rank the lowest rank's error.
     pub(super) fn settle(&self, operation: &'static str, own: Result<()>) -> Result<()> {
-        settle(&self.comm, operation, own, || Ok(())).map_err(|error| error.in_file(self.path()))
+        self.comm.settle(operation, own, || Ok(())).map_err(|error| error.in_file(self.path()))
     }
 
     fn agree_on(&self, operation: &'static str, own: Result<Listing>, then: impl FnOnce() -> Result<()>) -> Result<()> {

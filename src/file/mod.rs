@@ -11,6 +11,7 @@ mod ordered;
 mod place;
 mod record;
 mod request;
+mod router;
 mod shared_access;
 mod shared_pointer;
 mod view;
@@ -21,13 +22,14 @@ use std::sync::Arc;
 
 use batch::Memory;
 pub use batch::{Batch, ReadBatch, WriteBatch};
-use handle::Handle;
 pub use handle::Independent;
+use handle::{Closer, Handle};
 pub use open::OpenOptions;
 pub use ordered::Ordered;
 use place::Place;
 pub use request::Request;
 use request::Unclaimed;
+pub use router::Router;
 pub use shared_pointer::SharedPointer;
 pub use view::View;
 use worker::Worker;
@@ -67,6 +69,7 @@ use crate::storage::{Geometry, StorageFile};
 pub struct File {
     /// This is the first field, so that dropping the file finishes the outstanding requests before anything else goes.
     worker: Option<Worker>,
+    closer: Closer,
     collective: Handle,
     independent: Independent,
     comm: Communicator,
@@ -209,14 +212,19 @@ impl File {
     /// This rank's totals, once its outstanding requests are done.
     pub fn statistics(&self) -> Statistics {
         self.finish_requests();
-        let (collective, independent) = (self.collective.engine(), self.independent.handle.engine());
-        let (mut first, mut second) = (collective.statistics(), independent.statistics());
-        if first.calls == 0 {
-            (first, second) = (second, first);
-        }
-        let mut totals = first.clone();
-        totals.add(second);
+        let collective = self.collective.engine().statistics();
+        let independent = self.independent.handle.engine().statistics();
+        // The description of the latest call is that of a collective one, if there was any.
+        let (mut totals, other) =
+            if collective.calls > 0 { (collective, independent) } else { (independent, collective) };
+        totals.add(&other);
         totals
+    }
+
+    /// Calls `listener` once, from within a write, when this rank has spent seconds on writing short pieces one by one
+    /// to a shared file system. The hint `sole_writer` would spare it that.
+    pub fn on_slow_holes(&self, listener: impl FnOnce() + Send + 'static) {
+        self.setup().on_slow_holes(Box::new(listener));
     }
 
     pub(crate) fn storage_file(&self) -> &Arc<dyn StorageFile> {

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::handle::{Handle, Independent, Permits};
+use super::handle::{Closer, Handle, Independent, Permits};
 use super::place::Place;
 use super::record::{Record, Recorder};
 use super::{File, View};
@@ -236,14 +236,15 @@ impl OpenOptions {
         let (mut machine, is_recorded) = comm.agree("opened", identity, same_file, decide)??;
         machine.nodes = (0..comm.size()).map(|rank| comm.node_of(rank)).collect();
         let syncs_for_node = !machine.local || !machine.nodes[..comm.rank()].contains(&comm.node_of(comm.rank()));
-        let (wrote_alone, locks) = Default::default();
-        let setup = Setup { file: opened?, path, rank: comm.rank(), hints: Arc::new(hints), wrote_alone, locks };
+        let setup = Setup::new(&comm, opened?, path, hints);
         let permits = Arc::new(Permits { read: self.read, write: self.write, failed_sync: OnceLock::new() });
+        let independent = Handle::new(Engine::independent(&machine, setup.clone()), permits.clone());
         Ok(File {
             worker: None,
-            collective: Handle::new(Engine::collective(comm.clone(), machine, setup.clone()), permits.clone())
+            closer: Closer(independent.clone()),
+            collective: Handle::new(Engine::collective(comm.clone(), machine, setup.clone()), permits)
                 .recorded_by(is_recorded.then(|| Recorder::new(comm.clone(), record))),
-            independent: Independent { handle: Handle::new(Engine::independent(setup.clone()), permits), setup },
+            independent: Independent { handle: independent, setup },
             comm,
             view: View::default(),
             position: 0,

@@ -13,15 +13,14 @@ const ALIASES: [(&str, &str); 3] =
 
 const BACKENDS: [Backend; 4] = [Backend::Auto, Backend::IoUring, Backend::Pwritev, Backend::TokioUring];
 
-pub(super) const DEFAULT_QUEUE_DEPTH: u64 = 4;
 pub(super) const DEFAULT_SMALL_CALL_BYTES: u64 = 128 << 10;
 
 pub(super) const QUEUE_DEPTH: Parameter = Parameter {
     name: "queue_depth",
     unit: Unit::Count,
-    default: Some(DEFAULT_QUEUE_DEPTH),
+    default: None,
     allowed: 1..=1024,
-    help: "the most transfers that one rank has in flight",
+    help: "the most transfers that one rank has in flight; auto: its cycle, or what keeps the file system busy",
 };
 
 pub(super) const SMALL_CALL_SIZE: Parameter = Parameter {
@@ -39,6 +38,8 @@ pub(super) enum Key<'a> {
     Backend,
     Direct,
     Mapping,
+    SoleWriter,
+    Relays,
     QueueDepth,
     SmallCallSize,
     Striping(StripingKey),
@@ -47,8 +48,16 @@ pub(super) enum Key<'a> {
 
 impl<'a> Key<'a> {
     pub(super) fn all(registry: &'a Registry) -> impl Iterator<Item = Self> {
-        let general =
-            [Self::Strategy, Self::Backend, Self::Direct, Self::Mapping, Self::QueueDepth, Self::SmallCallSize];
+        let general = [
+            Self::Strategy,
+            Self::Backend,
+            Self::Direct,
+            Self::Mapping,
+            Self::SoleWriter,
+            Self::Relays,
+            Self::QueueDepth,
+            Self::SmallCallSize,
+        ];
         let general = general.into_iter().chain(StripingKey::ALL.map(Self::Striping));
         general.chain(registry.iter().flat_map(|strategy| {
             strategy.parameters().iter().map(|parameter| Self::Parameter(strategy.name(), parameter))
@@ -62,6 +71,8 @@ impl<'a> Key<'a> {
             Self::Backend => "backend",
             Self::Direct => "direct",
             Self::Mapping => "mapping",
+            Self::SoleWriter => "sole_writer",
+            Self::Relays => "relays",
             Self::QueueDepth => QUEUE_DEPTH.name,
             Self::SmallCallSize => SMALL_CALL_SIZE.name,
             Self::Striping(key) => key.parameter().name,
@@ -79,7 +90,9 @@ impl<'a> Key<'a> {
             Self::Strategy => "the strategy for collective calls; auto: the highest bidder",
             Self::Backend => "io_uring, pwritev or tokio_uring; auto: io_uring where the kernel allows it",
             Self::Direct => "bypass the page cache for large transfers; auto: on local block file systems",
-            Self::Mapping => "write and read around holes through a shared mapping, on local file systems",
+            Self::Mapping => "write short pieces with holes between them through a mapping, on local file systems",
+            Self::SoleWriter => "nothing but this open file writes the file, so holes may be read and written back",
+            Self::Relays => "one rank of each node bundles its node's messages; auto: where these are many and short",
             Self::QueueDepth => QUEUE_DEPTH.help,
             Self::SmallCallSize => SMALL_CALL_SIZE.help,
             Self::Striping(key) => key.parameter().help,

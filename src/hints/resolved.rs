@@ -1,6 +1,6 @@
 //! Hints after checking: the values in force, and where each came from.
 
-use super::catalog::{self, DEFAULT_QUEUE_DEPTH, DEFAULT_SMALL_CALL_BYTES, Key, Name, QUEUE_DEPTH, SMALL_CALL_SIZE};
+use super::catalog::{self, DEFAULT_SMALL_CALL_BYTES, Key, Name, QUEUE_DEPTH, SMALL_CALL_SIZE};
 use super::{Given, HintSource, values};
 use crate::Result;
 use crate::storage::{Backend, Striping};
@@ -14,7 +14,11 @@ pub struct ResolvedHints {
     /// `None` leaves it to the file system.
     pub(crate) direct: Option<bool>,
     pub(crate) mapping: bool,
-    pub(crate) queue_depth: usize,
+    pub(crate) sole_writer: bool,
+    /// `None` leaves it to the plan.
+    pub(crate) relays: Option<bool>,
+    /// `None` leaves it to the plan and the file system.
+    pub(crate) queue_depth: Option<usize>,
     pub(crate) small_call_bytes: u64,
     pub(crate) striping: Striping,
     pub(crate) registry: Registry,
@@ -56,7 +60,9 @@ impl ResolvedHints {
             backend: Backend::Auto,
             direct: None,
             mapping: true,
-            queue_depth: DEFAULT_QUEUE_DEPTH as usize,
+            sole_writer: false,
+            relays: None,
+            queue_depth: None,
             small_call_bytes: DEFAULT_SMALL_CALL_BYTES,
             striping: Striping::default(),
             registry,
@@ -80,15 +86,14 @@ impl ResolvedHints {
         self.direct
     }
 
-    /// The most transfers that one rank has in flight.
-    pub fn queue_depth(&self) -> usize {
-        self.queue_depth
+    /// Whether nothing but this open file writes the file.
+    pub fn sole_writer(&self) -> bool {
+        self.sole_writer
     }
 
-    /// The most windows that one rank holds. The two beyond the queue are ready the moment that a transfer ends, so
-    /// the device does not idle while the next is packed.
-    pub fn windows_held(&self) -> usize {
-        self.queue_depth + 2
+    /// The most transfers that one rank has in flight; `None` leaves it to the plan and the file system.
+    pub fn queue_depth(&self) -> Option<usize> {
+        self.queue_depth
     }
 
     /// The largest write that goes straight to one writer when no strategy is named.
@@ -183,7 +188,9 @@ impl ResolvedHints {
             Key::Backend => self.backend = catalog::parse_backend(text)?,
             Key::Direct => self.direct = catalog::parse_switch(text)?,
             Key::Mapping => self.mapping = catalog::parse_switch(text)?.unwrap_or(true),
-            Key::QueueDepth => self.queue_depth = number(&QUEUE_DEPTH)?.unwrap_or(DEFAULT_QUEUE_DEPTH) as usize,
+            Key::SoleWriter => self.sole_writer = catalog::parse_switch(text)?.unwrap_or(false),
+            Key::Relays => self.relays = catalog::parse_switch(text)?,
+            Key::QueueDepth => self.queue_depth = number(&QUEUE_DEPTH)?.map(|depth| depth as usize),
             Key::SmallCallSize => self.small_call_bytes = number(&SMALL_CALL_SIZE)?.unwrap_or(DEFAULT_SMALL_CALL_BYTES),
             Key::Striping(key) => key.assign(&mut self.striping, text)?,
             Key::Parameter(strategy, parameter) => self.settings.set(strategy, parameter, number(parameter)?),
@@ -195,9 +202,11 @@ impl ResolvedHints {
         match key {
             Key::Strategy => self.strategy().unwrap_or("auto").to_owned(),
             Key::Backend => self.backend.name().to_owned(),
-            Key::Direct => self.direct.map_or("auto".to_owned(), |direct| direct.to_string()),
+            Key::Direct => values::show_switch(self.direct),
             Key::Mapping => self.mapping.to_string(),
-            Key::QueueDepth => self.queue_depth.to_string(),
+            Key::SoleWriter => self.sole_writer.to_string(),
+            Key::Relays => values::show_switch(self.relays),
+            Key::QueueDepth => values::show_number(self.queue_depth.map(|depth| depth as u64), Unit::Count),
             Key::SmallCallSize => values::show_number(Some(self.small_call_bytes), Unit::Bytes),
             Key::Striping(key) => key.show(&self.striping),
             Key::Parameter(owner, parameter) => {

@@ -25,6 +25,10 @@ pub(super) fn parse_number(text: &str, parameter: &Parameter) -> Result<Option<u
     }
 }
 
+pub(super) fn show_switch(switch: Option<bool>) -> String {
+    switch.map_or("auto".to_owned(), |is_on| is_on.to_string())
+}
+
 pub(super) fn show_number(number: Option<u64>, unit: Unit) -> String {
     match (number, unit) {
         (None, _) => "auto".to_owned(),

@@ -39,6 +39,10 @@ impl Footprint {
         Ok(Self { layout, bounds: u64::try_from(bounds.start).map_err(|_| outside())?..bounds.end as u64 })
     }
 
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
     /// The number of bytes moved.
     pub fn bytes(&self) -> u64 {
         self.layout.size()

@@ -1,157 +1,255 @@
-//! Shared mappings of a file, for moving small pieces without touching the bytes between them.
+//! A shared mapping of a file, for writing short pieces without touching the bytes between them.
+//!
+//! This process never loads from the mapping or stores into it. The kernel copies the pieces there, in a `preadv` from
+//! a file in memory, so a file that shrinks or a disk that fills up gives an error and never SIGBUS.
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::io;
-use std::ops::Range;
-use std::os::fd::BorrowedFd;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use memmap2::{MmapMut, MmapOptions, MmapRaw};
 
-use super::{Direction, StorageFile, write_all_at};
-use crate::region::{Region, RegionMut};
-use crate::strategies::ranges::hull;
+use super::{Direction, StorageFile};
+use crate::datatype::prefetch;
 
-/// The page cache's largest unit where pages have 4 KiB.
-///
-/// A store through a mapping dirties the whole aligned unit around it, and write-back would then undo a direct write
-/// that was in flight anywhere in that unit.
-pub(crate) const LARGEST_FOLIO_BYTES: u64 = 2 << 20;
-/// Mappings start and end on multiples of this, so that neighbouring windows share one.
-const SEGMENT_BYTES: u64 = 8 * LARGEST_FOLIO_BYTES;
-/// Up to this length, the faults reserve a window's blocks faster than allocating them would.
-const SHORT_WINDOW_BYTES: u64 = 64 << 10;
-/// The most that stays mapped, and so the most that counts as this rank's resident memory.
-const KEPT_BYTES: u64 = 256 << 20;
+/// The page cache's largest unit where pages have 4 KiB. A store through a mapping dirties the whole unit around it.
+pub(crate) const CELL_BYTES: u64 = 2 << 20;
+/// Neighbouring cells share one mapping.
+const CELLS_PER_SEGMENT: usize = 8;
+const SEGMENT_BYTES: u64 = CELLS_PER_SEGMENT as u64 * CELL_BYTES;
+/// The most that stays mapped, which is 256 MiB. It counts as this rank's resident memory.
+const KEPT_SEGMENTS: usize = 16;
+/// The pieces of one system call. Their cache lines are fetched while they are listed, and these still fit into the
+/// first-level cache when the kernel comes to them.
+const PIECES_PER_CALL: usize = 256;
+
+/// Pieces of `len_bytes` each, which start `stride_bytes` apart in the file from `offset` on.
+pub(crate) struct Pieces<'a> {
+    pub(crate) offset: u64,
+    pub(crate) stride_bytes: u64,
+    pub(crate) len_bytes: usize,
+    /// The bytes of all of them, one after another.
+    pub(crate) bytes: &'a [u8],
+}
+
+impl Pieces<'_> {
+    pub(crate) fn count(&self) -> usize {
+        self.bytes.len() / self.len_bytes
+    }
+}
 
 /// The mapped parts of one file. They are kept between calls, because first touches cost more than the copying.
 pub(crate) struct Mapping {
     file: Arc<dyn StorageFile>,
-    /// In the order of their first use.
     segments: Vec<Segment>,
+    courier: Option<Courier>,
 }
 
 struct Segment {
-    range: Range<u64>,
+    start: u64,
     pages: MmapRaw,
-    /// The hull of what was handed out for writing.
-    written: Range<u64>,
-    reads_ahead: bool,
+    /// For each cell, the bytes stored since its write-back was last started.
+    stored_bytes: [u64; CELLS_PER_SEGMENT],
 }
 
 impl Mapping {
     pub(crate) fn new(file: Arc<dyn StorageFile>) -> Self {
-        Self { file, segments: Vec::new() }
+        Self { file, segments: Vec::new(), courier: None }
     }
 
-    /// The file's bytes in `range` as writable memory, or `None` if the caller must use plain writes. The caller is
-    /// about to write the last of them.
+    /// Writes the pieces that `list` gives, which lie apart from each other in the cell at `cell_start`. The file
+    /// already reaches the last of them.
     ///
-    /// Unless the caller has just done so, the range is reserved on disk, which extends a shorter file to `range.end`.
-    /// It is then faulted in, so that a full disk or a shrunken file shows here and not as SIGBUS. Allocating a call's
-    /// whole range beforehand is three times faster: a file that grows window by window gets small folios and
-    /// scattered extents.
-    pub(crate) fn window(&mut self, range: Range<u64>, is_reserved: bool) -> io::Result<Option<RegionMut<'_>>> {
-        if self.file.mappable(Direction::Write).is_none() || !(is_reserved || self.reserve(&range)?) {
-            return Ok(None);
-        }
-        // SAFETY: these bytes are mapped writable until `self` is next borrowed mutably. No Rust reference points
-        // into them.
-        Ok(self.populated(range, Direction::Write).map(|(start, len)| unsafe { RegionMut::from_raw(start, len) }))
+    /// An error names no cause, because the kernel gives none.
+    pub(crate) fn scatter(&mut self, cell_start: u64, list: impl Fn(&mut dyn FnMut(Pieces<'_>))) -> io::Result<()> {
+        let position = self.map_segment_around(cell_start)?;
+        let segment = &mut self.segments[position];
+        let skip_bytes = (cell_start - segment.start) as usize;
+        system::populate(&segment.pages, skip_bytes, CELL_BYTES as usize)?;
+        let courier = match &mut self.courier {
+            Some(courier) => courier,
+            missing => missing.insert(Courier::new()?),
+        };
+        let cell = segment.pages.as_mut_ptr().wrapping_add(skip_bytes);
+        let mut delivery = Delivery { courier, cell, cell_start, targets: Vec::new(), loaded_bytes: 0 };
+        let mut outcome = Ok(());
+        list(&mut |pieces| {
+            segment.stored_bytes[skip_bytes / CELL_BYTES as usize] += pieces.bytes.len() as u64;
+            if outcome.is_ok() {
+                outcome = delivery.add(&pieces);
+            }
+        });
+        outcome.and_then(|()| delivery.flush())
     }
 
-    fn reserve(&self, range: &Range<u64>) -> io::Result<bool> {
-        if range.is_empty() || range.end - range.start > SHORT_WINDOW_BYTES {
-            return self.file.allocate(range.clone());
+    /// Starts writing back the cell at `cell_start` if as many bytes have been stored in it as it has. Its holes have
+    /// then most likely been filled, and the device can take it while other cells are still being written.
+    pub(crate) fn start_writeback_if_full(&mut self, cell_start: u64) {
+        let Some(position) = self.find_segment_around(cell_start) else { return };
+        let segment = &mut self.segments[position];
+        let cell = ((cell_start - segment.start) / CELL_BYTES) as usize;
+        if segment.stored_bytes[cell] >= CELL_BYTES {
+            segment.start_writeback(cell, &*self.file);
         }
-        if self.file.size()? < range.end {
-            write_all_at(&*self.file, &[0], range.end - 1)?;
-        }
-        Ok(true)
     }
 
-    /// The file's bytes in `range`, faulted in, or `None` if the caller must use plain reads.
-    pub(crate) fn contents(&mut self, range: Range<u64>) -> Option<Region<'_>> {
-        // SAFETY: these bytes are mapped until `self` is next borrowed mutably, and are only ever copied out as plain
-        // bytes through raw pointers, so another writer of the file changes only which values arrive.
-        self.populated(range, Direction::Read).map(|(start, len)| unsafe { Region::from_raw(start, len) })
-    }
-
-    fn populated(&mut self, range: Range<u64>, direction: Direction) -> Option<(*mut u8, usize)> {
-        let descriptor = self.file.mappable(direction).filter(|_| !range.is_empty())?;
-        let writable = self.file.mappable(Direction::Write).is_some();
-        let segment = segment_around(&mut self.segments, descriptor, writable, &range)?;
-        let (skip_bytes, len_bytes) =
-            ((range.start - segment.range.start) as usize, (range.end - range.start) as usize);
-        // Each fault would look at the whole read-ahead window around it.
-        let is_short = len_bytes as u64 <= SHORT_WINDOW_BYTES;
-        if std::mem::replace(&mut segment.reads_ahead, !is_short) == is_short {
-            let _ = segment.pages.advise(if is_short { Advice::Random } else { Advice::Normal });
-        }
-        // The kernel gives no cause for a failure here; plain system calls will either work or name it.
-        populate(&segment.pages, direction, skip_bytes, len_bytes).ok()?;
-        if direction == Direction::Write {
-            segment.written = hull(segment.written.clone(), range);
-        }
-        Some((segment.pages.as_mut_ptr().wrapping_add(skip_bytes), len_bytes))
-    }
-
-    /// Unmaps each segment that was written, and sends it to the device while the next is being unmapped.
-    ///
-    /// Write-back of mapped pages would write-protect them one by one, interrupting the other cores each time.
+    /// Starts writing back every cell that was stored in, and unmaps everything.
     pub(crate) fn start_writeback(&mut self) {
-        for Segment { pages, written, .. } in self.segments.extract_if(.., |segment| !segment.written.is_empty()) {
-            drop(pages);
-            self.file.start_writeback(written);
+        for mut segment in self.segments.drain(..) {
+            for cell in 0..CELLS_PER_SEGMENT {
+                if segment.stored_bytes[cell] > 0 {
+                    segment.start_writeback(cell, &*self.file);
+                }
+            }
         }
     }
 
-    /// Unmaps everything. What was stored stays in the page cache.
-    pub(crate) fn clear(&mut self) {
-        self.segments.clear();
+    fn find_segment_around(&self, offset: u64) -> Option<usize> {
+        self.segments.iter().position(|segment| segment.start == offset - offset % SEGMENT_BYTES)
+    }
+
+    fn map_segment_around(&mut self, offset: u64) -> io::Result<usize> {
+        if let Some(position) = self.find_segment_around(offset) {
+            return Ok(position);
+        }
+        if self.segments.len() == KEPT_SEGMENTS {
+            // Calls that sweep the same range again would find nothing left if the oldest went first.
+            self.segments.swap_remove(fastrand::usize(..KEPT_SEGMENTS));
+        }
+        let descriptor = self.file.mappable(Direction::Write).ok_or(io::ErrorKind::Unsupported)?;
+        let start = offset - offset % SEGMENT_BYTES;
+        let pages = MmapOptions::new().offset(start).len(SEGMENT_BYTES as usize).map_raw(&descriptor)?;
+        system::fault_by_cells(&pages)?;
+        self.segments.push(Segment { start, pages, stored_bytes: [0; CELLS_PER_SEGMENT] });
+        Ok(self.segments.len() - 1)
     }
 }
 
-fn segment_around<'a>(
-    segments: &'a mut Vec<Segment>,
-    descriptor: BorrowedFd<'_>,
-    writable: bool,
-    range: &Range<u64>,
-) -> Option<&'a mut Segment> {
-    if let Some(index) = segments.iter().position(|kept| kept.range.start <= range.start && range.end <= kept.range.end)
-    {
-        return segments.get_mut(index);
+impl Segment {
+    fn start_writeback(&mut self, cell: usize, file: &dyn StorageFile) {
+        let skip_bytes = cell * CELL_BYTES as usize;
+        // Write-back of mapped pages would write-protect them one by one, interrupting the other cores each time.
+        // SAFETY: the mapping is shared, so its pages stay in the page cache, and no reference points into it.
+        let _ = unsafe {
+            self.pages.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, skip_bytes, CELL_BYTES as usize)
+        };
+        let start = self.start + skip_bytes as u64;
+        file.start_writeback(start..start + CELL_BYTES);
+        self.stored_bytes[cell] = 0;
     }
-    let range = range.start / SEGMENT_BYTES * SEGMENT_BYTES..range.end.checked_next_multiple_of(SEGMENT_BYTES)?;
-    let len_bytes = range.end - range.start;
-    let room_bytes = KEPT_BYTES.checked_sub(len_bytes)?;
-    while segments.iter().map(|kept| kept.pages.len() as u64).sum::<u64>() > room_bytes {
-        // Calls that sweep the same range again would find nothing left if the oldest went first.
-        segments.remove(fastrand::usize(..segments.len()));
+}
+
+/// A file in memory that holds the bytes which the kernel is to copy. It has room for a cell, of which only the part
+/// in use takes memory.
+struct Courier {
+    file: File,
+    bytes: MmapMut,
+}
+
+impl Courier {
+    fn new() -> io::Result<Self> {
+        let file = system::file_in_memory()?;
+        file.set_len(CELL_BYTES)?;
+        // SAFETY: the file has no name and this is its only descriptor, so nothing else changes or shortens it.
+        let bytes = unsafe { MmapMut::map_mut(&file) }?;
+        Ok(Self { file, bytes })
     }
-    let mut options = MmapOptions::new();
-    options.offset(range.start).len(len_bytes as usize);
-    let pages = if writable { options.map_raw(&descriptor) } else { options.map_raw_read_only(&descriptor) }.ok()?;
-    Some(segments.push_mut(Segment { range, pages, written: 0..0, reads_ahead: true }))
+}
+
+/// Pieces on their way into one cell.
+struct Delivery<'a> {
+    courier: &'a mut Courier,
+    cell: *mut u8,
+    cell_start: u64,
+    /// Where the bytes that the courier holds belong.
+    targets: Vec<libc::iovec>,
+    loaded_bytes: usize,
+}
+
+impl Delivery<'_> {
+    fn add(&mut self, pieces: &Pieces<'_>) -> io::Result<()> {
+        let len_bytes = pieces.len_bytes;
+        let last_offset = pieces.offset + (pieces.count() as u64 - 1) * pieces.stride_bytes;
+        let is_inside =
+            pieces.offset >= self.cell_start && last_offset + len_bytes as u64 <= self.cell_start + CELL_BYTES;
+        assert!(is_inside, "the pieces leave their cell");
+        let mut target = self.cell.wrapping_add((pieces.offset - self.cell_start) as usize);
+        let mut rest = pieces.bytes;
+        while !rest.is_empty() {
+            let count = (rest.len() / len_bytes).min(PIECES_PER_CALL - self.targets.len());
+            let (bytes, later) = rest.split_at(count * len_bytes);
+            self.courier.bytes[self.loaded_bytes..][..bytes.len()].copy_from_slice(bytes);
+            self.loaded_bytes += bytes.len();
+            for _ in 0..count {
+                prefetch(target);
+                self.targets.push(libc::iovec { iov_base: target.cast(), iov_len: len_bytes });
+                target = target.wrapping_add(pieces.stride_bytes as usize);
+            }
+            if self.targets.len() == PIECES_PER_CALL {
+                self.flush()?;
+            }
+            rest = later;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if self.targets.is_empty() {
+            return Ok(());
+        }
+        let (source, count) = (self.courier.file.as_raw_fd(), self.targets.len() as libc::c_int);
+        // SAFETY: `add` checked that every target lies in the cell, which stays mapped for as long as the delivery
+        // lives, and to which no reference points.
+        let copied_bytes = unsafe { libc::preadv(source, self.targets.as_ptr(), count, 0) };
+        let is_whole = usize::try_from(copied_bytes) == Ok(self.loaded_bytes);
+        self.targets.clear();
+        self.loaded_bytes = 0;
+        if is_whole { Ok(()) } else { Err(io::Error::other("the mapping did not take all the pieces")) }
+    }
 }
 
 #[cfg(target_os = "linux")]
-fn populate(pages: &MmapRaw, direction: Direction, skip_bytes: usize, len_bytes: usize) -> io::Result<()> {
-    // One page-table entry for 2 MiB makes populating a window again nearly free. A short window does not ask for it,
-    // because all 2 MiB would be read, allocated and written back.
-    if len_bytes as u64 >= LARGEST_FOLIO_BYTES / 8 {
-        let _ = pages.advise(Advice::HugePage);
+mod system {
+    use memmap2::Advice;
+    use rustix::fs::MemfdFlags;
+
+    use super::{File, MmapRaw, io};
+
+    pub(super) fn file_in_memory() -> io::Result<File> {
+        Ok(rustix::fs::memfd_create("fcoll-pieces", MemfdFlags::CLOEXEC)?.into())
     }
-    let advice = match direction {
-        Direction::Write => Advice::PopulateWrite,
-        Direction::Read => Advice::PopulateRead,
-    };
-    pages.advise_range(advice, skip_bytes, len_bytes)
+
+    /// Makes a fault bring in its whole cell and nothing beyond. Reading ahead could cache old bytes of a range that
+    /// another program is writing directly.
+    pub(super) fn fault_by_cells(pages: &MmapRaw) -> io::Result<()> {
+        // Without huge pages the cell comes in page by page, which is only slower.
+        let _ = pages.advise(Advice::HugePage);
+        pages.advise(Advice::Random)
+    }
+
+    /// Takes the faults of a range in one go.
+    pub(super) fn populate(pages: &MmapRaw, skip_bytes: usize, len_bytes: usize) -> io::Result<()> {
+        pages.advise_range(Advice::PopulateWrite, skip_bytes, len_bytes)
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn populate(_pages: &MmapRaw, _direction: Direction, _skip_bytes: usize, _len_bytes: usize) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+mod system {
+    use super::{File, MmapRaw, io};
+
+    pub(super) fn file_in_memory() -> io::Result<File> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(super) fn fault_by_cells(_pages: &MmapRaw) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(super) fn populate(_pages: &MmapRaw, _skip_bytes: usize, _len_bytes: usize) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 #[cfg(all(test, target_os = "linux"))]
@@ -162,54 +260,47 @@ mod tests {
     use crate::storage::LocalStorage;
 
     /// Shared memory can be mapped on every Linux, whatever holds the temporary directory.
-    fn file_and_mapping() -> (std::fs::File, Mapping) {
-        let file = std::fs::File::from(rustix::fs::memfd_create("mapped", rustix::fs::MemfdFlags::CLOEXEC).unwrap());
+    fn file_and_mapping(len_bytes: u64) -> (File, Mapping) {
+        let file = system::file_in_memory().unwrap();
+        file.set_len(len_bytes).unwrap();
         let mapping = Mapping::new(LocalStorage::default().adopt(file.try_clone().unwrap()).unwrap());
         (file, mapping)
     }
 
-    fn store_ends(mapping: &mut Mapping, range: Range<u64>) {
-        let mut window = mapping.window(range, false).unwrap().expect("the file can be mapped");
-        let last = window.len_bytes() - 1;
-        // SAFETY: both bytes lie within the window.
-        unsafe {
-            window.start().write(b'<');
-            window.start().add(last).write(b'>');
-        }
-    }
-
-    fn read<const LEN: usize>(file: &std::fs::File, offset: u64) -> [u8; LEN] {
-        let mut bytes = [0; LEN];
-        file.read_exact_at(&mut bytes, offset).unwrap();
-        bytes
+    fn pairs(offset: u64, bytes: &[u8]) -> Pieces<'_> {
+        Pieces { offset, stride_bytes: 3, len_bytes: 2, bytes }
     }
 
     #[test]
-    fn a_window_may_straddle_segments() {
-        let (file, mut mapping) = file_and_mapping();
-        file.write_all_at(b"....", SEGMENT_BYTES - 3).unwrap();
-        store_ends(&mut mapping, SEGMENT_BYTES - 2..SEGMENT_BYTES + 2);
-        assert_eq!(&read(&file, SEGMENT_BYTES - 3), b".<..>");
-        assert_eq!(file.metadata().unwrap().len(), SEGMENT_BYTES + 2);
+    fn pieces_reach_their_places_in_several_calls() {
+        let (file, mut mapping) = file_and_mapping(2 * SEGMENT_BYTES);
+        let bytes = b"<>".repeat(2 * PIECES_PER_CALL + 1);
+        mapping.scatter(SEGMENT_BYTES, |visit| visit(pairs(SEGMENT_BYTES + 1, &bytes))).unwrap();
+        let expected = b"\0<>".repeat(2 * PIECES_PER_CALL + 1);
+        let mut stored = vec![1; expected.len()];
+        file.read_exact_at(&mut stored, SEGMENT_BYTES).unwrap();
+        assert_eq!(stored, expected);
     }
 
     #[test]
-    fn a_file_that_shrank_between_calls_causes_no_bus_error() {
-        let (file, mut mapping) = file_and_mapping();
-        store_ends(&mut mapping, 10_000..10_003);
-        file.set_len(0).unwrap();
-        store_ends(&mut mapping, 10_001..10_003);
-        assert_eq!(&read(&file, 10_000), b"\0<>");
+    fn a_file_that_shrinks_in_mid_call_is_an_error() {
+        let (file, mut mapping) = file_and_mapping(CELL_BYTES);
+        let outcome = mapping.scatter(0, |visit| {
+            file.set_len(0).unwrap();
+            visit(pairs(10_000, b"<>"));
+        });
+        assert!(outcome.is_err());
     }
 
     #[test]
     fn no_more_than_the_limit_stays_mapped() {
-        let (file, mut mapping) = file_and_mapping();
-        for start in (0..40).map(|index| index << 30) {
-            store_ends(&mut mapping, start..start + 2);
-            assert!(mapping.segments.iter().map(|kept| kept.pages.len() as u64).sum::<u64>() <= KEPT_BYTES);
+        let (file, mut mapping) = file_and_mapping(1 << 40);
+        for start in (0..KEPT_SEGMENTS as u64 + 3).map(|index| index << 30) {
+            mapping.scatter(start, |visit| visit(pairs(start, b"<>"))).unwrap();
+            assert!(mapping.segments.len() <= KEPT_SEGMENTS);
         }
-        mapping.clear();
-        assert_eq!([read(&file, 0), read(&file, 39 << 30)], [*b"<>"; 2]);
+        let mut stored = [0; 2];
+        file.read_exact_at(&mut stored, 0).unwrap();
+        assert_eq!(&stored, b"<>");
     }
 }

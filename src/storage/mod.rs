@@ -16,11 +16,12 @@ mod striping;
 mod thread_queue;
 mod traits;
 mod transfers;
+mod virtual_device;
 mod writer_lock;
 
 pub use geometry::Geometry;
 pub use local::{Backend, LocalStorage};
-pub(crate) use mapping::{LARGEST_FOLIO_BYTES, Mapping};
+pub(crate) use mapping::{CELL_BYTES, Mapping, Pieces};
 pub(crate) use pool::BufferPool;
 pub use queue::{Completion, Queue, Transfer};
 pub(crate) use retry::{read_full_at, write_all_at};
@@ -28,6 +29,7 @@ pub use striping::{StripeCount, Striping};
 pub use thread_queue::ThreadQueue;
 pub use traits::{OpenMode, PathLock, Storage, StorageFile};
 pub(crate) use transfers::Transfers;
+pub(crate) use virtual_device::is_on_virtual_device;
 pub(crate) use writer_lock::{WriterLock, lacks_locks};
 
 pub use crate::pages::AlignedBuffer;

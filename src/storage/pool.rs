@@ -7,10 +7,14 @@ use crate::pages::{AlignedBuffer, Arena, HUGE_PAGE_BYTES, PAGE_BYTES};
 pub(crate) struct BufferPool {
     /// The most recently returned, which is the likeliest to be in cache, comes last.
     idle: Vec<AlignedBuffer>,
-    pub(crate) arena: Arena,
+    arena: Arena,
 }
 
 impl BufferPool {
+    pub(crate) fn new(arena: Arena) -> Self {
+        Self { idle: Vec::new(), arena }
+    }
+
     /// A buffer of at least `min_len_bytes`, holding whatever its last user left.
     pub(crate) fn take(&mut self, min_len_bytes: usize) -> AlignedBuffer {
         if let Some(index) = self.idle.iter().rposition(|buffer| buffer.len() >= min_len_bytes) {

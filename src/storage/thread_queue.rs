@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use super::{Completion, Queue, Transfer};
 
-/// More threads than this only contend: eight transfers of 1 MiB saturate a fast device.
-const MOST_THREADS: usize = 8;
+/// A thread for each transfer in flight hides a network's round trips. Beyond this many, threads only contend.
+const MOST_THREADS: usize = 64;
 
 type Perform = dyn Fn(&mut Transfer) -> io::Result<usize> + Send + Sync;
 

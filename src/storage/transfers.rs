@@ -18,6 +18,8 @@ pub(crate) struct Transfers {
     /// An attempt's token is its index here.
     slots: Vec<Option<Started>>,
     free_slots: Vec<usize>,
+    /// How many of the slots may be in use.
+    depth: usize,
     waiting: VecDeque<Transfer>,
 }
 
@@ -38,6 +40,7 @@ impl Transfers {
             direct_alignment: file.geometry().direct_alignment,
             slots: (0..depth).map(|_| None).collect(),
             free_slots: (0..depth).collect(),
+            depth,
             waiting: VecDeque::new(),
         })
     }
@@ -47,16 +50,31 @@ impl Transfers {
         self.queue.name()
     }
 
+    /// The depth that it was made for.
+    pub(crate) fn capacity(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// From now on starts a transfer only while fewer than `depth` are under way.
+    pub(crate) fn limit_depth(&mut self, depth: usize) {
+        self.depth = depth.clamp(1, self.capacity());
+    }
+
+    fn started(&self) -> usize {
+        self.slots.len() - self.free_slots.len()
+    }
+
     /// Transfers submitted and not yet handed back.
     pub(crate) fn in_flight(&self) -> usize {
-        self.slots.len() - self.free_slots.len() + self.waiting.len()
+        self.started() + self.waiting.len()
     }
 
     /// Starts a transfer at once or, beyond the depth, when an earlier one completes.
     pub(crate) fn submit(&mut self, transfer: Transfer) {
-        let Some(slot) = self.free_slots.pop() else {
+        if self.started() >= self.depth {
             return self.waiting.push_back(transfer);
-        };
+        }
+        let slot = self.free_slots.pop().expect("the depth is at most the number of slots");
         let Transfer { direction, direct, offset, token, .. } = transfer;
         let progress = Progress::new(direction, transfer.bytes().len());
         self.slots[slot] = Some(Started { direct, range: transfer.range.clone(), offset, token, progress });

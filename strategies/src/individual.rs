@@ -1,6 +1,9 @@
 //! No aggregation.
 
-use crate::{Bid, Direction, Facts, Machine, PRIORITY, Parameter, Plan, Settings, Strategy, WINDOW_BYTES, Window};
+use crate::{
+    AUTOMATIC_CYCLE, BLOCKS_PER_CYCLE, Bid, Direction, Facts, MAX_WINDOW_BYTES, Machine, PRIORITY, Parameter, Plan,
+    STRIPE_SIZE, Settings, Strategy, WINDOW_BYTES, Window,
+};
 
 /// From this length on, a rank's windows hold little but its own bytes.
 const LONG_PIECE_BYTES: u64 = 4 * WINDOW_BYTES;
@@ -11,13 +14,26 @@ const SMALL_READ_BYTES: u64 = 256 << 10;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Individual;
 
+impl Individual {
+    /// The length of the windows in which a rank moves its own bytes.
+    pub fn window_bytes(self, machine: &Machine, settings: &Settings) -> u64 {
+        let stripe_bytes = settings.get(self.name(), &STRIPE_SIZE).unwrap_or_else(|| machine.natural_stripe_bytes());
+        stripe_bytes.min(MAX_WINDOW_BYTES)
+    }
+
+    /// How many of those it has in flight, or [`AUTOMATIC_CYCLE`].
+    pub fn windows_per_cycle(self, settings: &Settings) -> u64 {
+        settings.get(self.name(), &BLOCKS_PER_CYCLE).unwrap_or(AUTOMATIC_CYCLE)
+    }
+}
+
 impl Strategy for Individual {
     fn name(&self) -> &'static str {
         "individual"
     }
 
     fn parameters(&self) -> &[Parameter] {
-        &[PRIORITY]
+        &[PRIORITY, STRIPE_SIZE, BLOCKS_PER_CYCLE]
     }
 
     fn bid(&self, facts: &Facts, machine: &Machine, _: &Settings) -> Bid {
@@ -39,12 +55,16 @@ impl Strategy for Individual {
         }
     }
 
-    fn plan(&self, _: &Facts, _: &Machine, _: &Settings) -> Box<dyn Plan> {
-        Box::new(NoAggregators)
+    fn plan(&self, _: &Facts, machine: &Machine, settings: &Settings) -> Box<dyn Plan> {
+        let window_bytes = self.window_bytes(machine, settings);
+        Box::new(NoAggregators { window_bytes, windows_per_cycle: self.windows_per_cycle(settings) })
     }
 }
 
-struct NoAggregators;
+struct NoAggregators {
+    window_bytes: u64,
+    windows_per_cycle: u64,
+}
 
 impl Plan for NoAggregators {
     fn aggregators(&self) -> &[usize] {
@@ -52,9 +72,9 @@ impl Plan for NoAggregators {
     }
 
     fn window_at(&self, offset: u64) -> Window {
-        let step = offset / WINDOW_BYTES;
-        let start = step * WINDOW_BYTES;
-        Window { range: start..start.saturating_add(WINDOW_BYTES), aggregator: 0, step }
+        let step = offset / self.window_bytes;
+        let start = step * self.window_bytes;
+        Window { range: start..start.saturating_add(self.window_bytes), aggregator: 0, step }
     }
 
     fn next_window(&self, _: usize, _: u64) -> Option<Window> {
@@ -62,7 +82,6 @@ impl Plan for NoAggregators {
     }
 
     fn windows_per_cycle(&self) -> u64 {
-        // Only the storage queue limits a rank that waits for nobody.
-        u64::MAX
+        self.windows_per_cycle
     }
 }

@@ -40,10 +40,10 @@ mod strategy;
 mod two_phase;
 mod ylib;
 
-pub use block_cyclic::{BlockCyclic, WINDOW_BYTES};
+pub use block_cyclic::{AUTOMATIC_CYCLE, BlockCyclic, MAX_WINDOW_BYTES, WINDOW_BYTES};
 pub use facts::{Direction, Facts, Machine, Stripes};
 pub use individual::Individual;
-pub use parameter::{NUM_IO_PROCS, PRIORITY, Parameter, STRIPE_SIZE, Settings, Unit};
+pub use parameter::{BLOCKS_PER_CYCLE, NUM_IO_PROCS, PRIORITY, Parameter, STRIPE_SIZE, Settings, Unit};
 pub use registry::Registry;
 pub use strategy::{Bid, Plan, Strategy, Window};
 pub use two_phase::TwoPhase;

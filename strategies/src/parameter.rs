@@ -44,13 +44,22 @@ pub const NUM_IO_PROCS: Parameter = Parameter {
     help: "aggregators, at most one per rank; auto: what the nodes and the file system can use",
 };
 
-/// The unit in which the file is dealt to aggregators.
+/// The unit in which the file is dealt to aggregators, and the length of a request to storage.
 pub const STRIPE_SIZE: Parameter = Parameter {
     name: "stripe_size",
     unit: Unit::Bytes,
     default: None,
     allowed: 1..=1 << 40,
-    help: "the unit in which the file is dealt to aggregators; auto: the file system's stripe, or 1 MiB",
+    help: "the unit in which the file is dealt out, and the length of a transfer; auto: the file system's, or 1 MiB",
+};
+
+/// The depth of a cycle, in stripes.
+pub const BLOCKS_PER_CYCLE: Parameter = Parameter {
+    name: "blocks_per_cycle",
+    unit: Unit::Count,
+    default: None,
+    allowed: 1..=1 << 20,
+    help: "the stripes that one rank has in flight; auto: enough to keep the file system busy",
 };
 
 /// The parameter values that the user gave.

@@ -1,11 +1,17 @@
 //! How many ranks aggregate, and which.
 
-use crate::Machine;
+use crate::{Direction, Machine, WINDOW_BYTES};
 
 /// Sixteen cores that each copy a few GB/s outrun any local device, and more would only cost buffers.
 const LOCAL_AGGREGATORS_PER_NODE: usize = 16;
 /// A few streams fill a node's network link.
 const REMOTE_AGGREGATORS_PER_NODE: usize = 4;
+
+/// How many ranks aggregate, and why.
+pub(crate) struct AggregatorChoice {
+    pub(crate) count: usize,
+    pub(crate) reason: &'static str,
+}
 
 impl Machine {
     /// The number of ranks.
@@ -13,17 +19,49 @@ impl Machine {
         self.nodes.len()
     }
 
-    /// How many aggregators to use for a call that has `units` stripes or windows to deal out.
+    /// The unit in which to deal out the file unless the user names one: its stripe, or else about 1 MiB in whole
+    /// blocks, because clients of a shared file system lock whole blocks.
+    pub fn natural_stripe_bytes(&self) -> u64 {
+        match self.stripes {
+            Some(stripes) => stripes.bytes.max(1),
+            None => WINDOW_BYTES.next_multiple_of(self.block_bytes.max(1)),
+        }
+    }
+
+    /// How many aggregators to use for a write that has `units` stripes or windows to deal out.
     ///
     /// `wanted` is the user's [`NUM_IO_PROCS`](crate::NUM_IO_PROCS), which holds as far as there are ranks.
     pub fn aggregator_count(&self, wanted: Option<u64>, units: u64) -> usize {
-        let count = match (wanted, self.stripes) {
-            (Some(wanted), _) => wanted,
-            // Independent of the call, so that an aggregator keeps its targets, and their locks, between calls.
-            (None, Some(stripes)) => matching_count(stripes.count.into(), self.useful_aggregators()),
-            (None, None) => self.useful_aggregators().min(units),
+        self.choose_aggregators(Direction::Write, wanted, units).count
+    }
+
+    pub(crate) fn choose_aggregators(&self, direction: Direction, wanted: Option<u64>, units: u64) -> AggregatorChoice {
+        let (count, reason) = match (wanted, self.stripes) {
+            (Some(wanted), _) => (wanted, "a hint sets their number"),
+            (None, Some(stripes)) => self.count_for_targets(direction, stripes.count.max(1).into()),
+            (None, None) => match self.useful_aggregators() {
+                useful if useful <= units => (useful, "as many as the nodes can use"),
+                _ => (units, "one for each stripe of the call"),
+            },
         };
-        count.min(self.ranks() as u64).max(1) as usize
+        AggregatorChoice { count: count.min(self.ranks() as u64).max(1) as usize, reason }
+    }
+
+    /// The count does not depend on the size of the call, so that an aggregator keeps its targets, and their locks,
+    /// from one call to the next.
+    fn count_for_targets(&self, direction: Direction, targets: u64) -> (u64, &'static str) {
+        let nodes = self.node_sizes().len() as u64;
+        if targets >= nodes {
+            return (matching_count(targets, self.useful_aggregators()), "each storage target has one aggregator");
+        }
+        match direction {
+            Direction::Read => (nodes - nodes % targets, "readers share a target's lock, so the nodes share the work"),
+            Direction::Write => (
+                targets,
+                "the file has fewer stripes than there are nodes, and two nodes would take turns for a target's lock; \
+                 create it with a larger `striping_factor`",
+            ),
+        }
     }
 
     /// Picks `count` distinct ranks, or all if there are fewer: one on every node before a second on any.

@@ -24,3 +24,15 @@ pub fn hull(a: Range<u64>, b: Range<u64>) -> Range<u64> {
         _ => a.start.min(b.start)..a.end.max(b.end),
     }
 }
+
+/// Joins ranges, sorted by start, that overlap or are at most `gap_bytes` apart.
+pub fn joined(ranges: impl IntoIterator<Item = Range<u64>>, gap_bytes: u64) -> impl Iterator<Item = Range<u64>> {
+    let mut ranges = ranges.into_iter().peekable();
+    std::iter::from_fn(move || {
+        let mut range = ranges.next()?;
+        while let Some(next) = ranges.next_if(|next| next.start.saturating_sub(range.end) <= gap_bytes) {
+            range.end = range.end.max(next.end);
+        }
+        Some(range)
+    })
+}

@@ -50,8 +50,8 @@ impl Bid {
 
 /// A formula that cuts the call's range into windows and gives each to one aggregator.
 ///
-/// Windows tile [`Facts::range`] and may stick out of it. They should fit in cache; the engine refuses any over
-/// 64 MiB. If [`Facts::block_bytes`] is set, their boundaries are multiples of it.
+/// Windows tile [`Facts::range`] and may stick out of it. Each is one request to storage; the engine refuses any
+/// over 64 MiB. If [`Facts::block_bytes`] is set, their boundaries are multiples of it.
 pub trait Plan: Send + Sync {
     /// The distinct ranks that aggregate. If there are none, every rank moves its own bytes.
     fn aggregators(&self) -> &[usize];
@@ -63,11 +63,16 @@ pub trait Plan: Send + Sync {
     /// It takes constant time, so that a gap of any length costs nothing.
     fn next_window(&self, aggregator: usize, offset: u64) -> Option<Window>;
 
-    /// The most windows that an aggregator holds at once.
+    /// The windows that an aggregator has in flight at once, or [`AUTOMATIC_CYCLE`](crate::AUTOMATIC_CYCLE).
     fn windows_per_cycle(&self) -> u64;
+
+    /// Why there are as many aggregators as there are, for `fcoll explain`.
+    fn aggregator_reason(&self) -> Option<&'static str> {
+        None
+    }
 }
 
-/// A range of the file that one aggregator assembles in one buffer.
+/// A range of the file that one aggregator assembles in one buffer, and moves in one request.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Window {
     /// File offsets.

@@ -1,18 +1,8 @@
 //! Stripes dealt to aggregators in turn.
 
 use crate::{
-    Bid, BlockCyclic, Direction, Facts, Machine, NUM_IO_PROCS, PRIORITY, Parameter, Plan, STRIPE_SIZE, Settings,
-    Strategy, Unit, WINDOW_BYTES,
-};
-
-const DEFAULT_BLOCKS_PER_CYCLE: u64 = 20;
-
-const BLOCKS_PER_CYCLE: Parameter = Parameter {
-    name: "blocks_per_cycle",
-    unit: Unit::Count,
-    default: Some(DEFAULT_BLOCKS_PER_CYCLE),
-    allowed: 1..=1 << 20,
-    help: "the most stripes that an aggregator holds at once",
+    AUTOMATIC_CYCLE, BLOCKS_PER_CYCLE, Bid, BlockCyclic, Direction, Facts, Machine, NUM_IO_PROCS, PRIORITY, Parameter,
+    Plan, STRIPE_SIZE, Settings, Strategy,
 };
 
 /// Stripe `s` belongs to aggregator `s % num_io_procs`, so each aggregator keeps to the same storage targets.
@@ -40,10 +30,11 @@ impl Strategy for Ylib {
 
     fn plan(&self, facts: &Facts, machine: &Machine, settings: &Settings) -> Box<dyn Plan> {
         let setting = |parameter| settings.get(self.name(), parameter);
-        let stripe_bytes = setting(&STRIPE_SIZE).or(machine.stripes.map(|stripes| stripes.bytes));
-        let stripe_bytes = stripe_bytes.unwrap_or(WINDOW_BYTES).max(1);
-        let count = machine.aggregator_count(setting(&NUM_IO_PROCS), facts.span_bytes().div_ceil(stripe_bytes));
-        let stripes_per_cycle = setting(&BLOCKS_PER_CYCLE).unwrap_or(DEFAULT_BLOCKS_PER_CYCLE);
-        Box::new(BlockCyclic::stripes(facts, machine, machine.spread(count), stripe_bytes, stripes_per_cycle))
+        let stripe_bytes = setting(&STRIPE_SIZE).unwrap_or_else(|| machine.natural_stripe_bytes());
+        let stripes = facts.span_bytes().div_ceil(stripe_bytes);
+        let choice = machine.choose_aggregators(facts.direction, setting(&NUM_IO_PROCS), stripes);
+        let stripes_per_cycle = setting(&BLOCKS_PER_CYCLE).unwrap_or(AUTOMATIC_CYCLE);
+        let plan = BlockCyclic::stripes(facts, machine, machine.spread(choice.count), stripe_bytes, stripes_per_cycle);
+        Box::new(plan.because(choice.reason))
     }
 }

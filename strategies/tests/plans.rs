@@ -1,7 +1,8 @@
 //! Plans tile the range, and aggregators are chosen and placed as documented.
 
 use fcoll_strategies::{
-    Bid, Direction, Facts, Machine, Plan, Registry, Settings, Strategy, Stripes, TwoPhase, WINDOW_BYTES, Window, Ylib,
+    Bid, Direction, Facts, MAX_WINDOW_BYTES, Machine, Plan, Registry, Settings, Strategy, Stripes, TwoPhase, Window,
+    Ylib,
 };
 
 const MIB: u64 = 1 << 20;
@@ -56,7 +57,7 @@ fn assert_well_formed(plan: &dyn Plan, facts: &Facts) {
     let block = facts.block_bytes.unwrap_or(1);
     for window in &all {
         assert!(window.range.start % block == 0 && window.range.end % block == 0, "{window:?} splits a block");
-        assert!(window.range.end - window.range.start <= WINDOW_BYTES.max(block));
+        assert!(window.range.end - window.range.start <= MAX_WINDOW_BYTES);
         assert_eq!(&plan.window_at(window.range.end - 1), window);
     }
     for aggregator in 0..plan.aggregators().len() {
@@ -159,4 +160,40 @@ fn names_and_priorities_steer_the_choice() {
     let mut all_off = Settings::default();
     registry.iter().for_each(|strategy| all_off.set(strategy.name(), &fcoll_strategies::PRIORITY, Some(0)));
     assert!(choose(None, &facts, &all_off).unwrap_err().contains("ylib: its priority hint is 0"));
+}
+
+#[test]
+fn a_window_is_a_stripe_or_for_two_phase_a_cycle() {
+    let facts = interleaved(0..4096 * MIB);
+    let shape = |strategy: &dyn Strategy, values: &[(&str, u64)]| {
+        let plan = strategy.plan(&facts, &one_node(2), &settings(strategy, values));
+        (plan.window_at(0).range.end / MIB, plan.windows_per_cycle())
+    };
+    assert_eq!(shape(&Ylib, &[("stripe_size", 8 * MIB), ("blocks_per_cycle", 20)]), (8, 20));
+    assert_eq!(shape(&Ylib, &[("stripe_size", 256 * MIB), ("blocks_per_cycle", 2)]), (64, 8));
+    assert_eq!(shape(&TwoPhase, &[("cb_buffer_size", 6 * MIB)]), (6, 1));
+    assert_eq!(shape(&TwoPhase, &[("cb_buffer_size", 6 * MIB), ("stripe_size", 4 * MIB)]), (4, 1));
+    assert_eq!(shape(&TwoPhase, &[("cb_buffer_size", 1024 * MIB)]), (64, 16));
+}
+
+#[test]
+fn windows_and_domains_keep_to_large_blocks() {
+    let machine = Machine { block_bytes: 16 * MIB, stripes: None, ..cluster(3, 2, 1) };
+    let facts = interleaved(5 * MIB..500 * MIB);
+    for strategy in [&Ylib as &dyn Strategy, &TwoPhase] {
+        let plan = strategy.plan(&facts, &machine, &Settings::default());
+        assert!(windows(&*plan, &facts).iter().all(|window| window.range.start % (16 * MIB) == 0));
+    }
+}
+
+#[test]
+fn few_stripes_limit_the_writers_with_a_reason_but_not_the_readers() {
+    let machine = cluster(16, 4, 1);
+    let write = interleaved(0..1024 * MIB);
+    let plan = Ylib.plan(&write, &machine, &Settings::default());
+    assert_eq!(plan.aggregators().len(), 1);
+    assert!(plan.aggregator_reason().unwrap().contains("striping_factor"));
+
+    let read = Facts { direction: Direction::Read, ..write };
+    assert_eq!(Ylib.plan(&read, &machine, &Settings::default()).aggregators().len(), 16);
 }

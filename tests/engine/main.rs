@@ -6,13 +6,13 @@ mod against_model;
 mod bad_input;
 mod entries;
 mod faulty_plans;
+mod field_arrays;
 mod fixtures;
 mod harness;
 mod heavy;
 mod known_answers;
 mod paths;
 mod regions;
-mod strands;
 mod threads;
 #[path = "../model/typemap.rs"]
 #[allow(dead_code, reason = "files take only the ascending types")]

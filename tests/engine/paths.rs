@@ -56,7 +56,7 @@ fn small_independent_calls_with_holes_grow_the_file_exactly_and_stop_at_its_end(
 }
 
 #[test]
-fn scattered_reads_are_gathered_from_the_mapping() {
+fn scattered_reads_cross_their_short_gaps_without_a_mapping() {
     let contents = noise(3 * MIB + 77);
     for strategy in STRATEGIES {
         let totals = Scratch::holding(&contents).run(2, &hints(strategy), |rank, file| {
@@ -69,9 +69,12 @@ fn scattered_reads_are_gathered_from_the_mapping() {
             let back = pieces(&back, 100, memory_extent);
             assert_same_bytes(&back[..expected.len()], &expected, strategy);
             assert!(back[expected.len()..].iter().all(|&byte| byte == 0));
-            Ok(file.statistics().mapped_bytes)
+            Ok(file.statistics())
         });
-        assert_eq!(totals.iter().sum::<u64>() > 0, cfg!(target_os = "linux"), "{strategy}");
+        for rank_totals in totals {
+            assert_eq!(rank_totals.mapped_bytes, 0, "{strategy}");
+            assert!(rank_totals.transfer_sizes.iter().sum::<u64>() < 100, "{strategy}: {rank_totals:?}");
+        }
     }
 }
 
@@ -95,7 +98,7 @@ fn a_large_read_of_cached_bytes_does_not_go_to_the_device() {
 }
 
 #[test]
-fn holes_that_overlaps_hide_send_a_direct_write_through_the_page_cache() {
+fn holes_that_overlaps_hide_survive_a_direct_write() {
     struct Counter(usize);
     impl Visitor for Counter {
         fn visit(&mut self, window: &WindowView<'_>) -> fcoll::Result<()> {
@@ -105,20 +108,18 @@ fn holes_that_overlaps_hide_send_a_direct_write_through_the_page_cache() {
     }
 
     let data = noise(4 * MIB);
-    for (extent, has_holes) in [(MIB, false), (2 * MIB, true)] {
-        let scratch = Scratch::holding(b"");
-        let stored = LocalStorage::default().open(&scratch.path, OpenMode::UPDATE).unwrap();
-        let goes_direct = stored.geometry().direct_by_default;
-        let outcomes = scratch.run(2, &hints("auto"), |_, file| {
+    for extent in [MIB, 2 * MIB] {
+        let scratch = Scratch::holding(&vec![b'.'; 4 * extent]);
+        let visited_bytes = scratch.run(2, &hints("auto"), |_, file| {
             let (mut counter, mut batch) = (Counter(0), WriteBatch::new());
             batch.push(0, &every(MIB, extent), &data);
             batch.visit(0..MIB as u64, 1, &mut counter);
             file.write_batch_all(batch)?;
-            Ok((counter.0, file.statistics().bytes_stored - file.statistics().direct_bytes))
+            Ok(counter.0)
         });
-        let (visited_bytes, cached_bytes) = (outcomes[0].0 + outcomes[1].0, outcomes[0].1 + outcomes[1].1);
-        assert_eq!((visited_bytes, cached_bytes >= data.len() as u64), (MIB, has_holes || !goes_direct));
-        assert_same_bytes(&pieces(&scratch.bytes(), MIB, extent), &data, "the file");
+        assert_eq!(visited_bytes.iter().sum::<usize>(), MIB);
+        let expected = data.chunks(MIB).flat_map(|piece| [piece, &vec![b'.'; extent - MIB]].concat());
+        assert_same_bytes(&scratch.bytes(), &expected.collect::<Vec<_>>(), "the file");
     }
 }
 

@@ -5,9 +5,11 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use fcoll::pattern::Footprint;
-use fcoll::strategies::ranges::{hull, intersection, len};
+use fcoll::strategies::ranges::{intersection, len};
 use fcoll::strategies::{Direction, Facts};
+use fcoll::{Preview, ResolvedHints};
 
+use super::site::Site;
 use crate::workload::Workload;
 
 /// About 2 GiB of footprints.
@@ -20,62 +22,60 @@ pub struct Call {
     pub entries: Vec<(usize, Footprint)>,
     /// Entries that name a byte twice, which their ranks read alone.
     pub self_overlapping: usize,
-    /// The longest range of one rank.
-    pub widest_rank_bytes: u64,
 }
 
 impl Call {
-    /// Call number `index`, or else the first of those that move the most bytes.
-    pub fn of(workload: &Workload, index: Option<u64>, direction: Direction) -> Result<Self> {
+    /// Call number `index`, or else the first of those that move the most bytes, with the engine's view of it.
+    pub fn of<'a>(
+        workload: &Workload,
+        index: Option<u64>,
+        direction: Direction,
+        site: &'a Site,
+        hints: &'a ResolvedHints,
+    ) -> Result<(Self, Preview<'a>)> {
         let index = index.map_or_else(|| heaviest(workload), Ok)?;
         ensure!(index < workload.calls(), "there is no call {index}: they run from 0 to {}", workload.calls() - 1);
-        let declared = workload.declared(index);
-        let mut facts = Facts {
-            direction,
-            range: 0..0,
-            bytes: 0,
-            pieces: 0,
-            active_ranks: 0,
-            largest_rank_bytes: 0,
-            disjoint: true,
-            block_bytes: declared.as_ref().map(|declared| declared.block_bytes),
-        };
-        let (mut entries, mut self_overlapping, mut widest_rank_bytes) = (Vec::new(), 0, 0);
-        for (rank, part) in workload.parts().enumerate() {
-            let (mut range, mut bytes) = (0..0, 0_u64);
-            for access in part?.accesses(index)?.into_iter().filter(|access| !access.stream.is_empty()) {
-                let footprint = Footprint::new(access.offset_bytes, &access.file_type, access.stream)?;
-                range = hull(range, footprint.bounds());
-                bytes = bytes.saturating_add(footprint.bytes());
-                facts.pieces = facts.pieces.saturating_add(footprint.pieces());
-                if footprint.overlaps_itself() {
-                    ensure!(direction == Direction::Read, "rank {rank}'s layout overlaps itself; it can only be read");
-                    self_overlapping += 1;
-                } else {
-                    entries.push((rank, footprint));
-                }
-            }
-            ensure!(entries.len() <= MAX_ENTRIES, "the call has more than {MAX_ENTRIES} entries on all ranks together");
-            facts.disjoint &= intersection(&facts.range, &range).is_empty();
-            widest_rank_bytes = widest_rank_bytes.max(len(&range));
-            facts.range = hull(facts.range, range);
-            facts.bytes = facts.bytes.checked_add(bytes).context("the call moves more than 16 EiB")?;
-            facts.active_ranks += usize::from(bytes > 0);
-            facts.largest_rank_bytes = facts.largest_rank_bytes.max(bytes);
-        }
-        facts.range = hull(facts.range, declared.map_or(0..0, |declared| declared.range));
-        Ok(Self { index, facts, entries, self_overlapping, widest_rank_bytes })
+        let mut entries = footprints(workload, index, direction)?;
+        let visited = workload.declared(index).map(|declared| (declared.range, declared.block_bytes));
+        let ranks = (0..workload.ranks()).map(|rank| of_rank(&entries, rank));
+        let preview = Preview::new(direction, ranks, visited, &site.machine, &site.geometry, hints)?;
+
+        let all_entries = entries.len();
+        entries.retain(|(_, footprint)| !footprint.overlaps_itself());
+        let self_overlapping = all_entries - entries.len();
+        Ok((Self { index, facts: preview.facts().clone(), entries, self_overlapping }, preview))
     }
 
     pub fn entries_of(&self, rank: usize) -> impl Iterator<Item = &Footprint> + Clone {
-        let from = |rank| self.entries.partition_point(|(owner, _)| *owner < rank);
-        self.entries[from(rank)..from(rank + 1)].iter().map(|(_, footprint)| footprint)
+        of_rank(&self.entries, rank)
     }
 
     /// The entries whose bounds reach into `range`.
     pub fn entries_in(&self, range: &Range<u64>) -> impl Iterator<Item = &(usize, Footprint)> {
         self.entries.iter().filter(|(_, footprint)| !intersection(&footprint.bounds(), range).is_empty())
     }
+}
+
+/// The entries of call number `index`, in rank order.
+fn footprints(workload: &Workload, index: u64, direction: Direction) -> Result<Vec<(usize, Footprint)>> {
+    let mut entries = Vec::new();
+    let mut call_bytes = 0_u64;
+    for (rank, part) in workload.parts().enumerate() {
+        for access in part?.accesses(index)?.into_iter().filter(|access| !access.stream.is_empty()) {
+            let footprint = Footprint::new(access.offset_bytes, &access.file_type, access.stream)?;
+            let is_possible = direction == Direction::Read || !footprint.overlaps_itself();
+            ensure!(is_possible, "rank {rank}'s layout overlaps itself; it can only be read");
+            call_bytes = call_bytes.checked_add(footprint.bytes()).context("the call moves more than 16 EiB")?;
+            entries.push((rank, footprint));
+        }
+        ensure!(entries.len() <= MAX_ENTRIES, "the call has more than {MAX_ENTRIES} entries on all ranks together");
+    }
+    Ok(entries)
+}
+
+fn of_rank(entries: &[(usize, Footprint)], rank: usize) -> impl Iterator<Item = &Footprint> + Clone {
+    let first_of = |rank| entries.partition_point(|(owner, _)| *owner < rank);
+    entries[first_of(rank)..first_of(rank + 1)].iter().map(|(_, footprint)| footprint)
 }
 
 fn heaviest(workload: &Workload) -> Result<u64> {

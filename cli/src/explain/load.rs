@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use fcoll::Forecast;
 use fcoll::strategies::ranges::{intersection, len};
-use fcoll::strategies::{Machine, Plan, Stripes, WINDOW_BYTES};
+use fcoll::strategies::{Machine, Plan, Stripes};
 use serde::Serialize;
 
 use super::call::Call;
@@ -16,8 +17,10 @@ pub struct Load {
     /// Empty if every rank moves its own bytes.
     pub aggregators: Vec<Aggregator>,
     pub aggregator_nodes: usize,
+    /// Why there are that many aggregators.
+    pub aggregator_reason: Option<&'static str>,
     pub window_bytes: u64,
-    /// The windows that an aggregator holds at once: the plan's cycle, as far as the queue depth allows.
+    /// The windows that an aggregator has in flight.
     pub windows_per_cycle: u64,
     /// Those of the busiest aggregator. Untouched windows count here, though they are skipped.
     pub cycles: u64,
@@ -25,6 +28,12 @@ pub struct Load {
     pub exchanged_bytes: u64,
     /// The most that one rank holds in window buffers.
     pub buffer_bytes: u64,
+    pub direct: bool,
+    pub direct_reason: &'static str,
+    pub relays: bool,
+    pub relay_reason: &'static str,
+    /// How short pieces with holes between them are written.
+    pub holes: Option<&'static str>,
     pub targets: Option<Targets>,
     /// False if a walk was cut short. Then `exchanged_bytes` is an upper bound, and the target counts are lower bounds.
     pub exact: bool,
@@ -47,7 +56,8 @@ pub struct Targets {
 }
 
 impl Load {
-    pub fn of(call: &Call, plan: &dyn Plan, machine: &Machine, windows_held: usize) -> Self {
+    pub fn of(call: &Call, forecast: &Forecast, machine: &Machine) -> Self {
+        let plan = &*forecast.plan;
         let (facts, ranks) = (&call.facts, plan.aggregators());
         let aggregator = |(index, &rank): (usize, &usize)| Aggregator {
             rank,
@@ -57,9 +67,9 @@ impl Load {
         };
         let aggregators: Vec<_> = ranks.iter().enumerate().map(aggregator).collect();
         let most_windows = aggregators.iter().map(|aggregator| aggregator.windows).max();
-        let most_windows = most_windows.unwrap_or(facts.largest_rank_bytes.div_ceil(WINDOW_BYTES));
-        let window_bytes = longest_window(call, plan);
-        let windows_per_cycle = plan.windows_per_cycle().min(windows_held as u64);
+        let most_windows = most_windows.unwrap_or(facts.largest_rank_bytes.div_ceil(forecast.window_bytes));
+        let window_bytes = forecast.window_bytes.min(facts.span_bytes());
+        let windows_per_cycle = forecast.windows_in_flight as u64;
         let mut load = Self {
             aggregator_nodes: aggregators.iter().map(|aggregator| aggregator.node).collect::<HashSet<_>>().len(),
             aggregators,
@@ -67,7 +77,13 @@ impl Load {
             windows_per_cycle,
             cycles: most_windows.div_ceil(windows_per_cycle),
             exchanged_bytes: 0,
-            buffer_bytes: window_bytes.saturating_mul(windows_per_cycle.min(most_windows)),
+            buffer_bytes: window_bytes.saturating_mul(most_windows.min(forecast.windows_held as u64)),
+            aggregator_reason: plan.aggregator_reason(),
+            direct: forecast.direct,
+            direct_reason: forecast.direct_reason,
+            relays: forecast.relays,
+            relay_reason: forecast.relay_reason,
+            holes: forecast.holes,
             targets: None,
             exact: true,
         };
@@ -135,14 +151,6 @@ fn count_windows(call: &Call, plan: &dyn Plan, aggregator: usize) -> u64 {
         }
     }
     windows
-}
-
-/// The first window may be the short end of a stripe, so the second is asked too.
-fn longest_window(call: &Call, plan: &dyn Plan) -> u64 {
-    let range = &call.facts.range;
-    let first = plan.window_at(range.start).range;
-    let second = (first.end < range.end).then(|| len(&plan.window_at(first.end).range));
-    len(&first).max(second.unwrap_or(0)).min(len(range))
 }
 
 fn extremes(counts: &[usize]) -> [usize; 2] {

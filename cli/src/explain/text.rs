@@ -142,11 +142,17 @@ impl Explanation {
             let ranks = listed(plan.aggregators.iter().map(|aggregator| aggregator.rank.to_string()));
             let (number, nodes) = (count(plan.aggregators.len(), "rank"), count(plan.aggregator_nodes, "node"));
             line(f, "aggregators", format!("{number} on {nodes}: {ranks}"))?;
+            plan.aggregator_reason.map_or(Ok(()), |reason| line(f, "", reason))?;
         }
         let (windows, window) = (count(plan.windows_per_cycle, "window"), BinaryBytes(plan.window_bytes));
         line(f, "cycles", format!("{}, of up to {windows} of {window} per {mover}", HumanCount(plan.cycles)))?;
         let percent = 100.0 * plan.exchanged_bytes as f64 / self.facts.bytes.max(1) as f64;
         line(f, "exchanged", format!("{at_most}{} ({percent:.0}% of the data)", BinaryBytes(plan.exchanged_bytes)))?;
+        if self.nodes > 1 && !plan.aggregators.is_empty() {
+            line(f, "relays", format!("{}: {}", if plan.relays { "yes" } else { "no" }, plan.relay_reason))?;
+        }
+        line(f, "transfers", format!("{}: {}", if plan.direct { "direct" } else { "buffered" }, plan.direct_reason))?;
+        plan.holes.map_or(Ok(()), |way| line(f, "short pieces", format!("written {way}")))?;
         if let Some(targets) = &plan.targets {
             let (each, shared) = (between(targets.per_rank, "target"), between(targets.ranks_per_target, mover));
             line(f, "targets", format!("each {mover} touches {at_least}{each}; each target sees {at_least}{shared}"))?;

@@ -11,9 +11,9 @@ fn hints_come_with_value_default_and_source() {
         let hint = info["hints"].as_array().unwrap().iter().find(|hint| hint["key"] == key).unwrap();
         ["value", "default", "source"].map(|field| hint[field].as_str().unwrap())
     };
-    assert_eq!(hint("queue_depth"), ["3", "4", "profile.toml:2"]);
+    assert_eq!(hint("queue_depth"), ["3", "auto", "profile.toml:2"]);
     assert_eq!(hint("ylib.stripe_size"), ["4MiB", "auto", "FCOLL_STRIPE_SIZE"]);
-    assert_eq!(hint("ylib.blocks_per_cycle"), ["20", "20", "default"]);
+    assert_eq!(hint("ylib.blocks_per_cycle"), ["auto", "auto", "default"]);
     assert_eq!(info["version"], env!("CARGO_PKG_VERSION"));
 }
 

@@ -12,10 +12,10 @@ fn counts_what_an_interleaved_write_exchanges_and_writes_nothing() {
     let line =
         "explain -b 64K -t 64K -s 1 --ranks 4 --strategy ylib --aggregators 2 --stripe-size 32K --blocks-per-cycle 3";
     let plan = &desk.json(line)["plan"];
-    // Eight stripes, of which ranks 0 and 2 each keep one of their own.
+    // Eight stripes, of which ranks 0 and 2 each keep one of their own. One window is held beside the cycle.
     let aggregators = plan["aggregators"].as_array().unwrap().iter().map(|it| json!([it["rank"], it["windows"]]));
     assert_eq!(aggregators.collect::<Vec<_>>(), [json!([0, 4]), json!([2, 4])]);
-    assert_eq!(json!([plan["cycles"], plan["exchanged_bytes"], plan["buffer_bytes"]]), json!([2, 6 << 15, 3 << 15]));
+    assert_eq!(json!([plan["cycles"], plan["exchanged_bytes"], plan["buffer_bytes"]]), json!([2, 6 << 15, 4 << 15]));
 
     let text = desk.text(line);
     assert!(

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::site::{Check, Site, noise};
-use crate::storage::{Direction, Mapping, OpenMode, read_full_at, write_all_at};
+use crate::storage::{CELL_BYTES, Direction, Mapping, OpenMode, Pieces, read_full_at, write_all_at};
 
 pub(super) const CHECKS: &[Check] = &[
     ("geometry", geometry),
@@ -101,15 +101,15 @@ fn neighbours(site: &Site<'_>) -> io::Result<()> {
 }
 
 fn mapping(site: &Site<'_>) -> io::Result<()> {
-    let mut expected = noise(5000);
+    let mut expected = noise(CELL_BYTES as usize);
     let file = site.create("file", &expected)?;
-    let mut mapping = Mapping::new(file.clone());
-    if let Some(window) = mapping.window(4001..9001, false)? {
-        assert_eq!(window.len_bytes(), 5000);
-        expected.resize(9001, 0);
+    let pieces = || Pieces { offset: 4001, stride_bytes: 2, len_bytes: 1, bytes: b"ab" };
+    // Storage need not offer a mapping, since plain writes stand in for it.
+    if Mapping::new(file.clone()).scatter(0, |visit| visit(pieces())).is_ok() {
+        expected[4001] = b'a';
+        expected[4003] = b'b';
     }
-    assert!(site.contents("file")?.starts_with(&expected), "mapping must change no byte");
-    assert!(file.size()? <= 9001);
+    assert!(site.contents("file")? == expected, "a mapping must change only the bytes that are stored in it");
     assert!(site.open("file", OpenMode::READ)?.mappable(Direction::Write).is_none());
     Ok(())
 }

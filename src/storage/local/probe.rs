@@ -118,7 +118,7 @@ pub(in crate::storage::local) fn examine(file: &File, metadata: &Metadata) -> io
         direct_alignment,
         stripes: if name == LUSTRE { lustre::stripes_of(file) } else { ceph_layout.map(|layout| layout.stripes) },
     };
-    // With larger pages the page cache's units outgrow `LARGEST_FOLIO_BYTES`.
+    // With larger pages the page cache's units outgrow `CELL_BYTES`.
     let small_pages = rustix::param::page_size() == PAGE_BYTES;
     let maps_safely = small_pages && matches!(family, Family::InPlace | Family::Overlay | Family::Memory);
     // FUSE daemons and SMB clients may make inode numbers up, each node its own.

@@ -1,16 +1,19 @@
-//! The two messages of the exchange: a rank's request for one window, and the aggregator's reply.
+//! The messages of the exchange: a rank's request for one window, a relay's bundle of requests, and the reply.
 //!
-//! A request is `head, description length, description, padding, data`. The description lists the rank's shares of
-//! the window, so an aggregator holds no layout longer than it needs to. Words are little-endian `u64`.
+//! A request is `sequel, data length, description, padding, data`. The description lists the rank's shares of the
+//! window, so an aggregator holds no layout longer than it needs to. Words are little-endian `u64`.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::part::{Part, Share};
-use super::statistics::Statistics;
+use crate::comm::Message;
 use crate::datatype::{Layout, Placement, Shape};
+use crate::engine::entries::EntryIndex;
+use crate::engine::share::{self, Share};
+use crate::engine::statistics::Statistics;
 use crate::{Error, ErrorKind, Result};
 
+const WORD_BYTES: usize = size_of::<u64>();
 /// Data starts on a cache line.
 const DATA_ALIGNMENT_BYTES: usize = 64;
 /// A dataloop up to this size is always sent whole.
@@ -35,6 +38,42 @@ pub(super) enum Sequel {
 const DONE: u64 = u64::MAX;
 const HALTED: u64 = u64::MAX - 1;
 
+impl Sequel {
+    fn to_word(self) -> u64 {
+        match self {
+            Self::Window(start) => start,
+            Self::Done => DONE,
+            Self::Halted => HALTED,
+        }
+    }
+
+    /// Both a request and a bundle start with their sequel.
+    pub(super) fn decode(message: &[u8]) -> Result<Self> {
+        Ok(match Words(message).word()? {
+            DONE => Self::Done,
+            HALTED => Self::Halted,
+            start => Self::Window(start),
+        })
+    }
+}
+
+/// The start of a request, which is all that a relay reads of it.
+pub(super) struct Preamble {
+    pub(super) sequel: Sequel,
+    /// The bytes that the request's shares name.
+    pub(super) data_bytes: usize,
+}
+
+impl Preamble {
+    const BYTES: usize = 2 * WORD_BYTES;
+
+    pub(super) fn decode(request: &[u8]) -> Result<Self> {
+        let mut words = Words(request);
+        let sequel = Sequel::decode(words.bytes(WORD_BYTES)?)?;
+        Ok(Self { sequel, data_bytes: words.word()? as usize })
+    }
+}
+
 /// The shapes that an aggregator already has from this rank, by `shape_id`.
 pub(super) type SentShapes = BTreeMap<usize, u64>;
 
@@ -46,9 +85,9 @@ pub(super) struct Describer {
 }
 
 impl Describer {
-    pub(super) fn new(part: &Part<'_>, edges: usize) -> Self {
+    pub(super) fn new(index: &EntryIndex<'_>, edges: usize) -> Self {
         let mut copies = BTreeMap::new();
-        for entry in part.entries().filter(|entry| entry.layout.description_bytes() > SMALL_SHAPE_BYTES) {
+        for entry in index.entries().filter(|entry| entry.layout.description_bytes() > SMALL_SHAPE_BYTES) {
             *copies.entry(entry.layout.shape_id()).or_insert(0u64) += entry.copies;
         }
         copies.retain(|_, &mut copies| copies >= edges.max(2) as u64);
@@ -65,14 +104,8 @@ impl Describer {
     ) -> &[u8] {
         let Self { reused_shapes, head } = self;
         head.clear();
-        put(
-            head,
-            match sequel {
-                Sequel::Window(start) => start,
-                Sequel::Done => DONE,
-                Sequel::Halted => HALTED,
-            },
-        );
+        put(head, sequel.to_word());
+        put(head, share::total_bytes(shares) as u64);
         put(head, shares.len() as u64);
         for Share { layout, stream, .. } in shares {
             if layout.description_bytes() > SMALL_SHAPE_BYTES && !reused_shapes.contains_key(&layout.shape_id()) {
@@ -107,7 +140,6 @@ impl Describer {
 pub(super) struct Request<'a> {
     pub(super) sequel: Sequel,
     pub(super) shares: Vec<Share>,
-    pub(super) head_bytes: usize,
     /// Whatever follows the head; in a write, the shares' bytes one after another.
     pub(super) data: &'a [u8],
 }
@@ -116,14 +148,10 @@ impl<'a> Request<'a> {
     /// `shapes` holds those that came earlier over this edge.
     pub(super) fn decode(message: &'a [u8], shapes: &mut Vec<Shape>) -> Result<Self> {
         let mut rest = Words(message);
-        let sequel = match rest.word()? {
-            DONE => Sequel::Done,
-            HALTED => Sequel::Halted,
-            start => Sequel::Window(start),
-        };
+        let sequel = Sequel::decode(rest.bytes(Preamble::BYTES)?)?;
         let shares = (0..rest.word()?).map(|_| decode_share(&mut rest, shapes)).collect::<Result<_>>()?;
         let head_bytes = (message.len() - rest.0.len()).next_multiple_of(DATA_ALIGNMENT_BYTES);
-        Ok(Self { sequel, shares, head_bytes, data: message.get(head_bytes..).ok_or_else(garbled)? })
+        Ok(Self { sequel, shares, data: message.get(head_bytes..).ok_or_else(garbled)? })
     }
 }
 
@@ -144,27 +172,80 @@ fn decode_share(rest: &mut Words<'_>, shapes: &mut Vec<Shape>) -> Result<Share> 
     Ok(Share { layout, stream: rest.word()?..rest.word()?, entry: 0 })
 }
 
+/// The requests of one node for one window: `sequel, count, (rank, length) for each, padding`, and then the requests,
+/// each padded so that its data stays aligned.
+pub(super) struct Bundle;
+
+impl Bundle {
+    fn table_bytes(requests: usize) -> usize {
+        ((2 + 2 * requests) * WORD_BYTES).next_multiple_of(DATA_ALIGNMENT_BYTES)
+    }
+
+    pub(super) fn len_bytes(requests: &[Message]) -> usize {
+        let padded = requests.iter().map(|request| request.len().next_multiple_of(DATA_ALIGNMENT_BYTES));
+        Self::table_bytes(requests.len()) + padded.sum::<usize>()
+    }
+
+    pub(super) fn encode(sequel: Sequel, requests: &[Message], bundle: &mut [u8]) {
+        let (table, mut rest) = bundle.split_at_mut(Self::table_bytes(requests.len()));
+        let rows = requests.iter().flat_map(|request| [request.source() as u64, request.len() as u64]);
+        fill_with_words(table, [sequel.to_word(), requests.len() as u64].into_iter().chain(rows));
+        for request in requests {
+            let (padded, later) = rest.split_at_mut(request.len().next_multiple_of(DATA_ALIGNMENT_BYTES));
+            let (bytes, padding) = padded.split_at_mut(request.len());
+            bytes.copy_from_slice(request);
+            padding.fill(0);
+            rest = later;
+        }
+    }
+
+    /// Each request with the rank that made it.
+    pub(super) fn decode(bundle: &[u8]) -> Result<Vec<(usize, &[u8])>> {
+        let mut table = Words(bundle);
+        let _sequel = table.word()?;
+        let count = table.word()? as usize;
+        if !(1..=bundle.len()).contains(&count) {
+            return Err(garbled());
+        }
+        let mut rest = Words(bundle.get(Self::table_bytes(count)..).ok_or_else(garbled)?);
+        let next_request = |_| {
+            let rank = table.word()? as usize;
+            let len_bytes = table.word()? as usize;
+            let request = rest.bytes(len_bytes)?;
+            rest.bytes(len_bytes.next_multiple_of(DATA_ALIGNMENT_BYTES) - len_bytes)?;
+            Ok((rank, request))
+        };
+        (0..count).map(next_request).collect()
+    }
+}
+
 /// An aggregator's answer to one request. In a read, the shares' bytes follow it unless the call has halted.
 pub(super) struct Reply {
     pub(super) window: Range<u64>,
-    /// What the request took from its sender's budget.
-    pub(super) credit_bytes: usize,
-    pub(super) halted: bool,
+    pub(super) is_halted: bool,
 }
 
 impl Reply {
     pub(super) const HEAD_BYTES: usize = DATA_ALIGNMENT_BYTES;
 
     pub(super) fn encode(&self, head: &mut [u8]) {
-        let words = [self.window.start, self.window.end, self.credit_bytes as u64, u64::from(self.halted)];
-        head.as_chunks_mut().0.iter_mut().zip(words).for_each(|(bytes, word)| *bytes = word.to_le_bytes());
+        let words = [self.window.start, self.window.end, u64::from(self.is_halted)];
+        fill_with_words(head, words);
     }
 
     pub(super) fn decode(message: &[u8]) -> Result<(Self, &[u8])> {
         let (head, data) = message.split_at_checked(Self::HEAD_BYTES).ok_or_else(garbled)?;
         let mut head = Words(head);
         let window = head.word()?..head.word()?;
-        Ok((Self { window, credit_bytes: head.word()? as usize, halted: head.word()? != 0 }, data))
+        Ok((Self { window, is_halted: head.word()? != 0 }, data))
+    }
+}
+
+/// Starts `to` with `words`, and makes the rest of it zero.
+fn fill_with_words(to: &mut [u8], words: impl IntoIterator<Item = u64>) {
+    to.fill(0);
+    for (bytes, word) in to.as_chunks_mut().0.iter_mut().zip(words) {
+        *bytes = word.to_le_bytes();
     }
 }
 
@@ -177,7 +258,7 @@ fn put_sized(to: &mut Vec<u8>, encode: impl FnOnce(&mut Vec<u8>)) {
     let start = to.len();
     encode(to);
     let len_bytes = (to.len() - start) as u64;
-    to[start - size_of::<u64>()..start].copy_from_slice(&len_bytes.to_le_bytes());
+    to[start - WORD_BYTES..start].copy_from_slice(&len_bytes.to_le_bytes());
 }
 
 struct Words<'a>(&'a [u8]);
@@ -188,7 +269,7 @@ impl<'a> Words<'a> {
     }
 
     fn word(&mut self) -> Result<u64> {
-        Ok(u64::from_le(bytemuck::pod_read_unaligned(self.bytes(size_of::<u64>())?)))
+        Ok(u64::from_le(bytemuck::pod_read_unaligned(self.bytes(WORD_BYTES)?)))
     }
 
     fn sized(&mut self) -> Result<&'a [u8]> {
@@ -197,6 +278,6 @@ impl<'a> Words<'a> {
     }
 }
 
-fn garbled() -> Error {
+pub(super) fn garbled() -> Error {
     Error::new(ErrorKind::Mismatch, "a message from another rank is garbled; do all ranks run the same version?")
 }

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::{MAX_WINDOW_BYTES, ranges};
-use crate::strategies::{Facts, Plan, Window};
+use crate::engine::ranges;
+use crate::strategies::{Facts, MAX_WINDOW_BYTES, Plan, Window};
 use crate::{Error, Result};
 
-pub(super) const UNTILED: &str = "its windows do not tile the range of the call";
+pub(in crate::engine) const UNTILED: &str = "its windows do not tile the range of the call";
 
 /// A window that is due, and its place in the one order that all ranks send in.
 pub(super) struct Due {
@@ -21,6 +21,15 @@ pub(super) struct Schedule<'a> {
 }
 
 impl Schedule<'_> {
+    /// The index of the aggregator whose window holds `offset`.
+    pub(super) fn aggregator_at(&self, offset: u64) -> Result<usize> {
+        let aggregator = self.plan.window_at(offset).aggregator;
+        if aggregator >= self.plan.aggregators().len() {
+            return Err(self.flaw("a window belongs to no aggregator"));
+        }
+        Ok(aggregator)
+    }
+
     /// The window of `aggregator` that some rank found to start at `start`.
     pub(super) fn window(&self, aggregator: usize, start: u64) -> Result<Due> {
         let window = self.plan.window_at(start);
@@ -84,7 +93,7 @@ impl Schedule<'_> {
 }
 
 /// Refuses a list of aggregators that would leave some rank waiting for ever.
-pub(super) fn check_aggregators(strategy: &str, aggregators: &[usize], ranks: usize) -> Result<()> {
+pub(in crate::engine) fn check_aggregators(strategy: &str, aggregators: &[usize], ranks: usize) -> Result<()> {
     let mut sorted = aggregators.to_vec();
     sorted.sort_unstable();
     if sorted.last().is_some_and(|&rank| rank >= ranks) || !sorted.is_sorted_by(|a, b| a < b) {
@@ -93,6 +102,6 @@ pub(super) fn check_aggregators(strategy: &str, aggregators: &[usize], ranks: us
     Ok(())
 }
 
-pub(super) fn flaw(strategy: &str, cause: &str) -> Error {
+pub(in crate::engine) fn flaw(strategy: &str, cause: &str) -> Error {
     Error::invalid(format!("strategy `{strategy}` made an impossible plan: {cause}"))
 }

@@ -32,7 +32,7 @@ fn expected(rank_pitch: usize, field_pitch: usize, encode: fn(u64) -> [u8; 8]) -
 }
 
 #[test]
-fn ranks_move_their_own_strands_unless_they_overlap() {
+fn ranks_move_their_own_field_arrays_unless_they_overlap() {
     let columns = column().hvector(FIELDS as u64, 1, 8).unwrap();
     let field_pitch = 2 * PART_BYTES;
     let file_type = Datatype::byte().hvector(FIELDS as u64, PART_BYTES as u64, field_pitch as i64).unwrap();

@@ -1,0 +1,360 @@
+//! One read or write of a file, from the agreement to the verdict.
+
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError};
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use super::entries::EntryIndex;
+use super::participant::{Call, Participant};
+use super::planning::{self, INDEPENDENT, Planned, SMALL_CALL};
+use super::policy::{self, Cycle, Storing};
+use super::ranges;
+use super::regions::Regions;
+use super::route::{self, Reader, Routing, Writer, overlapping, small};
+use super::setup::Setup;
+use super::share::Entry;
+use super::statistics::{Report, Statistics};
+use super::status::Phase;
+use super::store::{FileAccess, FileReads, FileWrites, WindowBuffer};
+use super::summary::Summary;
+use super::terms::Terms;
+use crate::buffer::{Sink, Source};
+use crate::comm::Communicator;
+use crate::hints::ResolvedHints;
+use crate::strategies::{Direction, Machine};
+use crate::{Error, Result};
+
+/// What rank 0 answers once it has every rank's summary.
+#[derive(Serialize, Deserialize)]
+enum Decision {
+    /// The call was small, and is done.
+    Finished,
+    Proceed(Terms),
+}
+
+/// One rank's state for the calls on one file. It is `Send + 'static`, so a worker thread can run it.
+pub(crate) struct Engine {
+    participant: Participant,
+    target: Target,
+    access: FileAccess,
+}
+
+/// The file that an engine works on, and the settings that it goes by.
+struct Target {
+    setup: Setup,
+    machine: Machine,
+    is_collective: bool,
+    is_atomic: bool,
+    /// The range that the current call has locked.
+    locked: Option<Range<u64>>,
+}
+
+impl Engine {
+    pub(crate) fn collective(comm: Communicator, machine: Machine, setup: Setup) -> Self {
+        Self::new(comm, machine, setup, true)
+    }
+
+    pub(crate) fn independent(machine: &Machine, setup: Setup) -> Self {
+        let one_rank = Machine { nodes: vec![0], ..*machine };
+        Self::new(Communicator::solo(), one_rank, setup, false)
+    }
+
+    fn new(comm: Communicator, machine: Machine, setup: Setup, is_collective: bool) -> Self {
+        let participant = Participant::new(comm, setup.rank);
+        let access = FileAccess::new(setup.file.clone(), participant.arena.clone());
+        Self { participant, access, target: Target { setup, machine, is_collective, is_atomic: false, locked: None } }
+    }
+
+    pub(crate) fn statistics(&self) -> Statistics {
+        let mut totals = self.participant.status.totals.clone();
+        totals.add(self.access.totals());
+        totals.backend = self.access.totals().backend.clone();
+        totals
+    }
+
+    pub(crate) fn set_hints(&mut self, hints: Arc<ResolvedHints>) {
+        self.target.setup.hints = hints;
+    }
+
+    /// In atomic mode, each call holds a lock on its range.
+    pub(crate) fn set_atomic(&mut self, is_atomic: bool) {
+        self.target.is_atomic = is_atomic;
+    }
+
+    /// Starts writing back what this rank scattered, so that ranks share that work before one of them syncs.
+    pub(crate) fn start_writeback(&mut self) {
+        let began = Instant::now();
+        self.access.start_writeback_of_mapping();
+        self.count_sync(began);
+    }
+
+    pub(crate) fn count_sync(&mut self, began: Instant) {
+        self.participant.status.totals.sync += began.elapsed();
+    }
+
+    pub(crate) fn write<'a>(&mut self, call: Call<'a, Source<'a>>) -> Result<Report> {
+        let verdict = self.guarded(|engine| engine.run_write(call));
+        // The flag is set only now. A collective read on another thread could otherwise clear it while the bytes were
+        // still to come.
+        if !self.target.is_collective {
+            self.target.setup.shared.wrote_alone.store(true, Ordering::Release);
+        }
+        verdict
+    }
+
+    pub(crate) fn read<'a>(&mut self, call: Call<'a, Sink<'a>>) -> Result<Report> {
+        self.guarded(|engine| engine.run_read(call))
+    }
+
+    /// Runs a call, and leaves no transfer in flight and no lock held, however it ends.
+    fn guarded(&mut self, call: impl FnOnce(&mut Self) -> Result<Report>) -> Result<Report> {
+        self.participant.status.start_call();
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| call(self)));
+        match outcome {
+            Ok(_) => {}
+            Err(_) if self.target.is_collective => self.participant.abort_after_panic(),
+            // The panic has failed the context. But nobody waits for an independent call, and the next may come from a
+            // thread that did nothing wrong.
+            Err(_) => self.participant.comm = Communicator::solo(),
+        }
+        self.access.drain();
+        if let Err(error) = self.target.unlock() {
+            // The verdict is out, so this fails the next call instead. The others must not wait for the lock.
+            self.participant.comm.abort(self.target.setup.own(error));
+        }
+        let verdict = outcome.unwrap_or_else(|payload| panic::resume_unwind(payload));
+        verdict.map_err(|error| error.in_file(&*self.target.setup.path))
+    }
+
+    fn run_write<'a>(&mut self, call: Call<'a, Source<'a>>) -> Result<Report> {
+        let Call { entries, memory: sources, mut regions, error } = call;
+        let Self { participant, target, access } = self;
+        let index = EntryIndex::new(&entries, |entry| sources[entry].field_array_bytes());
+        let small_call_bytes = target.setup.hints.small_call_bytes;
+        let mut summary = participant.summarise(&index, &mut regions, error);
+        let own_bytes = summary.as_ref().map_or(0, Summary::bytes);
+        // Rank 0 packs too: it would only be waiting, and it then finds its data in cache.
+        if let Ok(summary) = &mut summary
+            && target.has_small_calls()
+            && summary.is_small(small_call_bytes)
+        {
+            summary.carried = Some(small::pack(&index, &sources, &mut participant.status.totals));
+        }
+
+        let mut planned_on_rank_0 = None;
+        let decision = participant.agree("write", summary, small_call_bytes, |participant, mut all| {
+            let carried = all.carried.take();
+            let mut terms = all.into_terms(Direction::Write, &regions);
+            target.lock(&terms)?;
+            // Sieving needs every rank to hold back its other writes, which only the full path arranges.
+            if let Some(requests) = carried.filter(|_| !policy::may_sieve(&terms, &target.setup.hints)) {
+                let storing = target.storing(participant, &terms, planning::small_write_cycle(&terms.facts), false);
+                let mut store = FileWrites::new(access, storing, &target.setup.shared.slow_holes);
+                participant.status.lap(Phase::Plan);
+                let mut writer = Writer::new(participant.context(&mut regions, terms.granule), &mut store, &[]);
+                small::store(&mut writer, &requests, &terms.facts)?;
+                return participant.status.verdict().map(|()| Decision::Finished);
+            }
+            terms.is_mappable = target.setup.file.mappable(Direction::Write).is_some();
+            // Planning comes before the file grows, so that a call which cannot be planned leaves it untouched.
+            planned_on_rank_0 = Some(target.plan(&terms)?);
+            terms.is_extended = target.allocate(&terms);
+            Ok(Decision::Proceed(terms))
+        })?;
+        let Decision::Proceed(terms) = decision else { return Ok(self.report(own_bytes, SMALL_CALL, 1)) };
+        let planned = planned_on_rank_0.map_or_else(|| target.plan(&terms), Ok)?;
+
+        // An independent call cannot hold back the writes of other ranks, so it sieves only where there are none.
+        let speaks_for_all = participant.comm.size() == target.setup.ranks;
+        let sieves = speaks_for_all && planning::sieves(&terms, planned.cycle, &target.setup.hints);
+        let gate = &target.setup.shared.sieve_gate;
+        let shut_gate = sieves.then(|| gate.write().unwrap_or_else(PoisonError::into_inner));
+        let shared_gate = (!sieves).then(|| gate.read().unwrap_or_else(PoisonError::into_inner));
+        if sieves {
+            // No rank reads the bytes between its pieces before every rank has shut its gate.
+            participant.comm.barrier()?;
+        }
+
+        let storing = target.storing(participant, &terms, planned.cycle, sieves);
+        let comm = participant.comm.clone();
+        let routing = target.routing(&comm, &planned, &terms, &storing, own_bytes);
+        let mut store = FileWrites::new(access, storing, &target.setup.shared.slow_holes);
+        let mut writer = Writer::new(participant.context(&mut regions, terms.granule), &mut store, &sources);
+        let routed = route::run(&routing, &index, &mut writer);
+        access.drain();
+        participant.settle(routed, planned.strategy, &terms, &regions)?;
+        drop((shut_gate, shared_gate));
+        Ok(self.report(own_bytes, planned.strategy, planned.storing_ranks(&terms.facts)))
+    }
+
+    fn run_read<'a>(&mut self, call: Call<'a, Sink<'a>>) -> Result<Report> {
+        let Call { entries, memory: mut sinks, mut regions, error } = call;
+        let index = EntryIndex::new(&entries, |entry| sinks[entry].field_array_bytes());
+        let mut preloaded = None;
+        let summary = self.participant.summarise(&index, &mut regions, error).and_then(|mut summary| {
+            preloaded = self.preload(&summary, &entries).map_err(|error| self.target.setup.own(error))?;
+            summary.preloaded = preloaded.is_some();
+            Ok(summary)
+        });
+        let named_bytes = summary.as_ref().map_or(0, Summary::bytes);
+
+        let Self { participant, target, access } = self;
+        let decision = participant.agree("read", summary, 0, |_, all| {
+            if all.preloaded {
+                return Ok(Decision::Finished);
+            }
+            let mut terms = all.into_terms(Direction::Read, &regions);
+            target.lock(&terms)?;
+            target.inspect_before_read(&mut terms)?;
+            Ok(Decision::Proceed(terms))
+        })?;
+        let Decision::Proceed(terms) = decision else {
+            let buffer = preloaded.expect("every rank has preloaded");
+            participant.status.totals.direct_reason = policy::SMALL_CALL_REASON.into();
+            let mut store = FileReads::new(access, Storing::SMALL_READ);
+            let mut reader = Reader::new(participant.context(&mut regions, 1), &mut store, &mut sinks);
+            reader.serve_own(index.shares(&buffer.range), buffer)?;
+            entries.iter().zip(&mut sinks).for_each(|(entry, sink)| sink.finish(entry.layout.size()));
+            let name = if target.is_collective { SMALL_CALL } else { INDEPENDENT };
+            let ranks = participant.comm.size();
+            return Ok(self.report(named_bytes, name, ranks));
+        };
+        preloaded.into_iter().for_each(|buffer| access.give_back(buffer));
+        let planned = target.plan(&terms)?;
+
+        let end = terms.facts.range.end;
+        let storing = target.storing(participant, &terms, planned.cycle, false);
+        let comm = participant.comm.clone();
+        let routing = target.routing(&comm, &planned, &terms, &storing, index.bytes_before(end));
+        let mut store = FileReads::new(access, storing);
+        let mut reader = Reader::new(participant.context(&mut regions, terms.granule), &mut store, &mut sinks);
+        let mut routed = route::run(&routing, &index, &mut reader);
+
+        // The visitor has seen its regions, and must not see them again beside the entries that overlap themselves.
+        let mut no_regions = Regions::default();
+        let mut read_bytes = 0;
+        for (number, entry) in entries.iter().enumerate() {
+            let mut entry_bytes = 0;
+            if routed.is_ok() && !terms.facts.range.is_empty() {
+                if entry.ascends() {
+                    entry_bytes = entry.layout.stream_before(end);
+                } else {
+                    let mut reader = Reader::new(participant.context(&mut no_regions, 1), &mut store, &mut sinks);
+                    routed = overlapping::run(&mut reader, entry, number, end).map(|bytes| entry_bytes = bytes);
+                }
+            }
+            sinks[number].finish(if participant.status.is_halted() { 0 } else { entry_bytes });
+            read_bytes += entry_bytes;
+        }
+        participant.settle(routed, planned.strategy, &terms, &regions)?;
+        Ok(self.report(read_bytes, planned.strategy, planned.storing_ranks(&terms.facts)))
+    }
+
+    /// Loads this rank's range before the agreement, if the read is small and the file reaches its end.
+    fn preload(&mut self, own: &Summary, entries: &[Entry]) -> Result<Option<WindowBuffer>> {
+        let Target { setup, is_collective, is_atomic, .. } = &self.target;
+        let pays = if *is_collective {
+            // Other ranks may have preloaded before this rank's independent write ended. All must then read again.
+            self.target.has_small_calls() && !setup.shared.wrote_alone.swap(false, Ordering::Acquire)
+        } else {
+            // A single piece is read straight into the caller's buffer instead.
+            own.bytes() < ranges::len(&own.range())
+        };
+        if !pays || *is_atomic || !planning::is_small_read(own, entries, self.participant.comm.size(), &setup.hints) {
+            return Ok(None);
+        }
+        let loaded = FileReads::new(&mut self.access, Storing::SMALL_READ).read_whole(own.range());
+        self.participant.status.lap(Phase::Storage);
+        loaded
+    }
+
+    fn report(&mut self, bytes: u64, strategy: &'static str, aggregators: usize) -> Report {
+        let totals = &mut self.participant.status.totals;
+        totals.strategy = strategy.into();
+        totals.aggregators = aggregators;
+        Report { bytes, strategy }
+    }
+}
+
+impl Target {
+    fn has_small_calls(&self) -> bool {
+        planning::has_small_calls(self.machine.ranks(), &self.setup.hints)
+    }
+
+    fn plan(&self, terms: &Terms) -> Result<Planned> {
+        let hints = &self.setup.hints;
+        if self.is_collective {
+            return planning::plan_collective(terms, &self.machine, hints);
+        }
+        Ok(Planned::without_aggregators(INDEPENDENT, &planning::machine_for(terms, &self.machine, hints), hints))
+    }
+
+    fn storing(&self, participant: &mut Participant, terms: &Terms, cycle: Cycle, sieves: bool) -> Storing {
+        let Setup { file, hints, .. } = &self.setup;
+        let storing = policy::storing(terms, cycle, sieves, &self.machine, file.geometry(), hints);
+        participant.status.totals.direct_reason = storing.direct_reason.into();
+        storing
+    }
+
+    fn routing<'a>(
+        &self,
+        comm: &'a Communicator,
+        planned: &'a Planned,
+        terms: &'a Terms,
+        storing: &Storing,
+        own_bytes: u64,
+    ) -> Routing<'a> {
+        Routing {
+            comm,
+            terms,
+            strategy: planned.strategy,
+            plan: planned.plan.as_deref(),
+            window_bytes: planned.cycle.window_bytes,
+            held_bytes: storing.held_bytes,
+            relays: self.setup.hints.relays,
+            poll_interval: storing.poll_interval,
+            own_bytes,
+        }
+    }
+
+    /// Allocates what a large write will fill, and returns whether the file now reaches its end.
+    ///
+    /// A failure is no error, because the write may still fit: XFS wants free space even for an allocated range.
+    fn allocate(&self, terms: &Terms) -> bool {
+        let file = &self.setup.file;
+        let wanted = policy::ranges_to_allocate(terms, file.geometry());
+        !wanted.is_empty() && wanted.into_iter().all(|range| file.allocate(range).unwrap_or(false))
+    }
+
+    /// Cuts a read off at the end of the file, and finds out whether what is left is cached.
+    fn inspect_before_read(&self, terms: &mut Terms) -> Result<()> {
+        let file = &self.setup.file;
+        let file_bytes = file.size().map_err(|error| Error::io("get the size", &error))?;
+        terms.end_at(file_bytes);
+        if let Some(mut offsets) = policy::cache_samples(terms, file.geometry()) {
+            terms.is_cached = offsets.all(|offset| file.is_cached(offset));
+        }
+        Ok(())
+    }
+
+    /// In atomic mode, rank 0 holds one lock for all ranks until the verdict.
+    fn lock(&mut self, terms: &Terms) -> Result<()> {
+        let range = &terms.facts.range;
+        if self.is_atomic && !range.is_empty() {
+            let locking = self.setup.shared.locks.acquire(&*self.setup.file, range, terms.is_write());
+            locking.map_err(|error| Error::io("lock the range", &error).at_offset(range.start))?;
+            self.locked = Some(range.clone());
+        }
+        Ok(())
+    }
+
+    fn unlock(&mut self) -> Result<()> {
+        let Some(range) = self.locked.take() else { return Ok(()) };
+        let unlocked = self.setup.shared.locks.release(&*self.setup.file, &range);
+        unlocked.map_err(|error| Error::io("release the lock", &error))
+    }
+}
