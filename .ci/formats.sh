@@ -1,10 +1,11 @@
 #!/bin/bash
-# The npy, HDF5 and Zarr writers and readers against real numpy, h5py and zarr.
+# The npy, netCDF, HDF5 and Zarr writers and readers against real numpy, netCDF4, xarray, scipy, h5py and zarr.
 set -euo pipefail
 source .ci/lib.sh
 
 use_hdf5
-need_python numpy h5py 'zarr>=3'
+need_debian netcdf-bin
+need_python numpy h5py 'zarr>=3' netCDF4 xarray scipy
 
 fcoll=(--package fcoll --features hdf5,ndarray)
 cargo test "${fcoll[@]}" --test formats

@@ -138,6 +138,13 @@ impl Error {
         self
     }
 
+    /// Names this file instead of any other.
+    #[must_use]
+    pub(crate) fn in_other_file(mut self, path: &Path) -> Self {
+        self.0.path = Some(path.into());
+        self
+    }
+
     /// Names the file offset, unless one is already named.
     #[must_use]
     pub fn at_offset(mut self, offset: u64) -> Self {

@@ -193,6 +193,24 @@ impl Selection {
         }
     }
 
+    /// Like [`datatype`](Self::datatype), if neighbours along the first axis lie `pitch_bytes` apart. There is an axis,
+    /// and the array so spread fits in a file.
+    pub fn spread_datatype(&self, element: &Datatype, whole: &[u64], pitch_bytes: u64) -> Result<Datatype> {
+        match self {
+            Self::Block(block) => {
+                Hyperslab::block(&block.start, &block.shape).spread_datatype(element, whole, pitch_bytes)
+            }
+            Self::Slab(slab) => slab.spread_datatype(element, whole, pitch_bytes),
+            Self::Mapped(map) => {
+                let layer_elements = product(&whole[1..]).cast_signed();
+                let offset_bytes = |index: &i64| {
+                    index / layer_elements * pitch_bytes.cast_signed() + index % layer_elements * element.extent()
+                };
+                element.hindexed_block(1, &map.indices().iter().map(offset_bytes).collect::<Vec<_>>())
+            }
+        }
+    }
+
     fn check_inside(&self, whole: &[u64]) -> Result<()> {
         match self {
             Self::Block(Block { start, shape }) => {

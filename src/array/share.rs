@@ -75,9 +75,22 @@ impl<M: End> Share<M> {
     /// laid out as `element`.
     pub fn into_entries(self, element: &Datatype) -> Result<Vec<Entry<M>>> {
         let file_types = self.part.file_types(element)?;
-        let entries = file_types.iter().cloned().zip(self.data).map(|(file_type, data)| Entry { file_type, data });
-        Ok(entries.filter(|entry| entry.file_type.size() > 0).collect())
+        Ok(entries(file_types.iter().cloned(), self.data))
     }
+
+    /// Like [`into_packed_entries`](Self::into_packed_entries), if neighbours along the array's first axis lie
+    /// `pitch_bytes` apart, with other arrays' data between them.
+    pub fn into_spread_entries(self, pitch_bytes: u64) -> Result<Vec<Entry<M>>> {
+        let element = Datatype::byte().contiguous(self.element.size_bytes())?;
+        let build = |selection: &Selection| selection.spread_datatype(&element, self.part.whole(), pitch_bytes);
+        let file_types: Vec<Datatype> = self.part.selections().iter().map(build).collect::<Result<_>>()?;
+        Ok(entries(file_types, self.data))
+    }
+}
+
+fn entries<M>(file_types: impl IntoIterator<Item = Datatype>, data: Vec<M>) -> Vec<Entry<M>> {
+    let entries = file_types.into_iter().zip(data).map(|(file_type, data)| Entry { file_type, data });
+    entries.filter(|entry| entry.file_type.size() > 0).collect()
 }
 
 /// Cuts a buffer that holds all of `part` into one for each selection, without ghost cells. A buffer that needs no

@@ -73,6 +73,17 @@ impl Hyperslab {
         selected.datatype()?.hindexed_block(1, &[selected.first_byte])?.resized(0, array_bytes(element, shape)?)
     }
 
+    /// Like [`datatype`](Self::datatype), if neighbours along the first axis lie `pitch_bytes` apart. There is an axis.
+    pub(crate) fn spread_datatype(&self, element: &Datatype, shape: &[u64], pitch_bytes: u64) -> Result<Datatype> {
+        if self.is_empty_in(shape)? {
+            return element.contiguous(0);
+        }
+        let (first_axis, other_axes) = self.axes()?.split_at(1);
+        let layer = Self { axes: Ok(other_axes.to_vec()) }.datatype(element, &shape[1..])?;
+        let spread_layer = layer.resized(0, times(pitch_bytes, 1)?)?;
+        Self { axes: Ok(first_axis.to_vec()) }.datatype(&spread_layer, &shape[..1])
+    }
+
     /// The start and the shape of the selection, if it is a single box.
     pub(crate) fn as_box(&self) -> Option<(Vec<u64>, Vec<u64>)> {
         let axes = self.axes().ok()?;

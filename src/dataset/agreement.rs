@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::comm::Listing;
 use crate::schema::{Schema, Variable, split_name};
-use crate::{Error, Result};
+use crate::{ElementType, Error, Primitive, Result};
 
 /// What the ranks compare of a schema. It is short however long the attributes are.
 pub(super) fn schema_listing(schema: &Schema) -> Listing {
@@ -28,8 +28,11 @@ pub(super) fn check_holds(existing: &Schema, wanted: &Schema) -> Result<()> {
             return Err(Error::invalid(format!("the dataset exists, and has no variable {name:?}")));
         };
         // netCDF has no booleans, so a file may have them as bytes.
-        let is_byte_of_bool = variable.element == crate::ElementType::of::<bool>() && found.element.size_bytes() == 1;
-        let has_type = found.element == variable.element || is_byte_of_bool;
+        let is_byte_of_bool = variable.element == ElementType::of::<bool>() && found.element.size_bytes() == 1;
+        // Nor has it floats of 16 bits, which it holds as `f32`.
+        let is_half = matches!(variable.element, ElementType::Number(Primitive::F16 | Primitive::BF16));
+        let is_widened_half = is_half && found.element == ElementType::of::<f32>();
+        let has_type = found.element == variable.element || is_byte_of_bool || is_widened_half;
         if !has_type || axes(found) != axes(variable) {
             let (found, wanted) = (signature(found), signature(variable));
             return Err(Error::invalid(format!("the dataset exists, and its {name:?} is {found}, not {wanted}")));

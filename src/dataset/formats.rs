@@ -6,11 +6,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::formats::format::{Access, Opened};
+use crate::formats::netcdf;
 use crate::schema::Schema;
 use crate::storage::{OpenMode, Storage, read_full_at};
 use crate::{Error, ErrorKind, Result};
 
-const NETCDF_SIGNATURE: &[u8] = b"CDF";
 const HDF5_SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
 /// HDF5's signature is at the start, or after a user block whose length is this or a higher power of two.
 const LEAST_USER_BLOCK_BYTES: u64 = 512;
@@ -53,7 +53,7 @@ impl Format {
         loop {
             let mut buffer = [0; HDF5_SIGNATURE.len()];
             let read_bytes = read_full_at(&*file, &mut buffer, offset).map_err(|error| Error::io("read", &error))?;
-            if offset == 0 && buffer.starts_with(NETCDF_SIGNATURE) {
+            if offset == 0 && buffer.starts_with(netcdf::MAGIC) {
                 return Ok(Self::NetcdfClassic);
             }
             if buffer == HDF5_SIGNATURE {
@@ -73,7 +73,7 @@ impl Format {
         match self {
             Self::Zarr => Err(self.missing()),
 
-            Self::NetcdfClassic => Err(self.missing()),
+            Self::NetcdfClassic => netcdf::create(access, schema),
 
             Self::Netcdf4 | Self::Hdf5 => Err(self.missing()),
         }
@@ -84,7 +84,7 @@ impl Format {
         match self {
             Self::Zarr => Err(self.missing()),
 
-            Self::NetcdfClassic => Err(self.missing()),
+            Self::NetcdfClassic => netcdf::open(access, writable),
 
             Self::Netcdf4 | Self::Hdf5 => Err(self.missing()),
         }

@@ -28,6 +28,7 @@ pub struct Dataset {
     format: Format,
     variables: Variables,
     steps: u64,
+    max_steps: u64,
     is_writable: bool,
 }
 
@@ -35,7 +36,9 @@ impl Dataset {
     pub(super) fn new(access: Access, format: Format, opened: Opened, is_writable: bool) -> Self {
         let Opened { schema, steps, file } = opened;
         let variables = Variables::new(schema, |variable| file.byte_order(variable));
-        Self { session: Session::new(access.comm, file), path: access.path, format, variables, steps, is_writable }
+        let max_steps = file.max_steps();
+        let session = Session::new(access.comm, file);
+        Self { session, path: access.path, format, variables, steps, max_steps, is_writable }
     }
 
     /// What the dataset holds.
@@ -78,8 +81,8 @@ impl Dataset {
         }
         self.call(|dataset| {
             let Write { pieces, end_step } = dataset.agree_to_append(state)?;
+            let steps = dataset.steps_after(end_step)?;
             let copied = Copied::of(pieces).map_err(|error| dataset.session.abort(error))?;
-            let steps = dataset.steps.max(end_step);
             dataset.session.change_in_background(move |file| file.write(copied.pieces(), steps))?;
             dataset.steps = steps;
             Ok(())
@@ -191,8 +194,16 @@ impl Dataset {
         Ok(write)
     }
 
+    /// How many steps there are after a write of the steps before `end_step`.
+    fn steps_after(&self, end_step: u64) -> Result<u64> {
+        if end_step > self.max_steps {
+            return Err(Error::invalid(format!("step {} is past the limit of {} steps", end_step - 1, self.max_steps)));
+        }
+        Ok(self.steps.max(end_step))
+    }
+
     fn write_now(&mut self, write: Write<'_>) -> Result<()> {
-        let steps = self.steps.max(write.end_step);
+        let steps = self.steps_after(write.end_step)?;
         self.session.change(|file| file.write(write.pieces, steps))?;
         self.steps = steps;
         Ok(())

@@ -7,9 +7,6 @@ use crate::comm::Listing;
 use crate::storage::{AlignedBuffer, BufferPool};
 use crate::{Communicator, ElementType, Error, Result, Source};
 
-/// No format can number more.
-const MAX_STEPS: u64 = 1 << 62;
-
 /// One rank's share of a write on which all ranks have agreed.
 pub(super) struct Write<'a> {
     pub pieces: Vec<Piece<Source<'a>>>,
@@ -45,9 +42,6 @@ impl<'a> Write<'a> {
             }
             let first_step = if matches!(steps, Some(1..)) { first_step } else { 0 };
             write.pieces.push(Piece { variable: found.number, first_step, share });
-        }
-        if write.end_step > MAX_STEPS {
-            return Err(Error::invalid(format!("step {first_step} is past the limit of 2^62")));
         }
         Ok(write)
     }

@@ -43,7 +43,7 @@ pub(crate) struct Opened {
     pub file: Box<dyn FormatFile>,
 }
 
-/// An open dataset. Every call but the first is collective, and gives all ranks the same verdict.
+/// An open dataset. Every call but the first two is collective, and gives all ranks the same verdict.
 ///
 /// The caller has checked the pieces. Each lies inside its variable and has been converted to that variable's type and
 /// byte order. In a write, all ranks name the same variables and steps, each once and in the order of the schema; in a
@@ -52,6 +52,11 @@ pub(crate) struct Opened {
 pub(crate) trait FormatFile: Send {
     /// How the file holds the numbers of this variable.
     fn byte_order(&self, variable: usize) -> ByteOrder;
+
+    /// The most steps that the file can hold. The caller refuses a write beyond them.
+    fn max_steps(&self) -> u64 {
+        1 << 62
+    }
 
     /// Lengthens the unlimited dimension to `steps`, if it is shorter, and writes. What no piece covers of the new
     /// steps holds the fill value, also in variables without a piece. Others see the new steps only after a sync.

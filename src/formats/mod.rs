@@ -4,7 +4,9 @@ mod array;
 pub(crate) mod format;
 #[cfg(feature = "hdf5")]
 pub mod hdf5;
+pub(crate) mod netcdf;
 pub mod npy;
+mod single_file;
 
 pub use array::StoredArray;
 

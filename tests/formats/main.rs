@@ -4,6 +4,9 @@
 mod buffers;
 #[cfg(feature = "hdf5")]
 mod hdf5;
+mod netcdf;
+mod netcdf_model;
+mod netcdf_peers;
 mod nonblocking;
 mod npy;
 #[path = "../model/particle.rs"]
