@@ -14,7 +14,7 @@ chmod 755 "$scratch"
 mkdir "$scratch/mount"
 
 # Copied, because the other user may not be allowed into the build directory.
-cargo build --features tokio-uring --test storage --test faults --example tokio_uring \
+cargo build --features tokio-uring --test storage --test faults --test neighbours --example tokio_uring \
     --message-format json-render-diagnostics |
     jq -r 'select(.executable) | .target.name, .executable' |
     while read -r name && read -r executable; do install "$executable" "$scratch/$name"; done
@@ -35,7 +35,7 @@ as_limited_user() {
     prlimit --memlock=65536 setpriv --reuid=nobody --regid=nogroup --clear-groups "$@"
 }
 
-export TMPDIR=$scratch/mount
+export TMPDIR=$scratch/mount FCOLL_TEST_DIRECTORY=$scratch/mount FCOLL_TEST_ROUNDS=${FCOLL_TEST_ROUNDS:-100}
 for file_system in "ext4 -b 4096 -m 0" "ext4 -b 1024 -m 0" xfs tmpfs; do
     echo "== $file_system"
     # shellcheck disable=SC2086 # the options are separate words
@@ -44,5 +44,9 @@ for file_system in "ext4 -b 4096 -m 0" "ext4 -b 1024 -m 0" xfs tmpfs; do
     "$scratch/tokio_uring" "$TMPDIR/words.dat"
     "$scratch/storage" --quiet --include-ignored local::
     "$scratch/faults" --quiet --test-threads 1 --include-ignored neighbours:: refused_ring:: unaligned sparse more_pieces
+    case $file_system in
+        xfs) "$scratch/neighbours" --quiet --test-threads 1 --include-ignored ;;
+        ext4*) "$scratch/neighbours" --quiet --test-threads 1 races:: ;;
+    esac
     umount "$scratch/mount"
 done

@@ -133,3 +133,39 @@ fn take_credit(message: &mut Message) -> Result<usize> {
     message.buffer.truncate(len_bytes);
     Ok(credit_bytes)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credit_runs_out_and_comes_back_with_the_answers() {
+        let graph = Communicator::solo().graph(&[0], None).unwrap();
+        let mut outbox = graph.outbox(5 * (ALLOWANCE_BYTES + 100));
+        let mut sent = 0;
+        while outbox.has_credit() {
+            outbox.send(0, 60, 40, |bytes| bytes.fill(sent)).unwrap();
+            sent += 1;
+        }
+        assert_eq!(sent, 5);
+        for number in 0..sent {
+            let (message, receipt) = graph.try_receive(0).unwrap().unwrap();
+            assert_eq!(message[..], [number; 60]);
+            receipt.answer(40, |bytes| bytes.fill(!number)).unwrap();
+            assert_eq!(outbox.try_answer().unwrap().unwrap()[..], [!number; 40]);
+            assert!(outbox.has_credit());
+        }
+        assert!(outbox.is_answered());
+    }
+
+    #[test]
+    fn two_messages_fit_any_budget() {
+        let graph = Communicator::solo().graph(&[0], None).unwrap();
+        let mut outbox = graph.outbox(0);
+        for _ in 0..2 {
+            assert!(outbox.has_credit());
+            outbox.send(0, 100_000, 0, |_| ()).unwrap();
+        }
+        assert!(!outbox.has_credit());
+    }
+}

@@ -13,7 +13,9 @@ mod heavy;
 mod known_answers;
 mod paths;
 mod regions;
+mod sieve;
 mod threads;
+mod transfers;
 #[path = "../model/typemap.rs"]
 #[allow(dead_code, reason = "files take only the ascending types")]
 mod typemap;

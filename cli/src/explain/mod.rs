@@ -1,6 +1,7 @@
 //! `fcoll explain`: the plan for one call, on this machine or on one that is only described. It does no I/O.
 
 mod call;
+mod explanation;
 mod load;
 mod picture;
 mod site;
@@ -11,13 +12,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use fcoll::strategies::{Bid, Direction, Facts, Stripes};
+use fcoll::strategies::{Bid, Direction};
 use fcoll::{Forecast, ResolvedHints};
-use serde::Serialize;
 
 use crate::hint_flags::HintArgs;
 use crate::workload::WorkloadArgs;
 use call::Call;
+use explanation::{Explanation, Offer};
 use load::Load;
 use site::SiteArgs;
 use survey::Survey;
@@ -44,35 +45,6 @@ pub struct Args {
     site: SiteArgs,
     #[command(flatten)]
     hints: HintArgs,
-}
-
-/// Everything that `explain` found out.
-#[derive(Serialize)]
-struct Explanation {
-    workload: String,
-    ranks: usize,
-    nodes: u32,
-    local: bool,
-    stripes: Option<Stripes>,
-    call: u64,
-    calls: u64,
-    facts: Facts,
-    self_overlapping_entries: usize,
-    coverage: Survey,
-    strategy: &'static str,
-    why: &'static str,
-    bids: Vec<Offer>,
-    plan: Load,
-}
-
-/// A strategy's bid, and what its plan would ask.
-#[derive(Serialize)]
-struct Offer {
-    strategy: &'static str,
-    priority: Option<u32>,
-    reason: &'static str,
-    /// `None` if it cannot serve the call even when it is named.
-    plan: Option<Load>,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {

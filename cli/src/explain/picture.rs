@@ -8,8 +8,8 @@ use fcoll::strategies::{Plan, Window};
 use indicatif::BinaryBytes;
 use plotters::style::RGBColor;
 
-use super::Explanation;
 use super::call::{Call, stretch};
+use super::explanation::Explanation;
 use crate::chart::{self, ALARM, BLANK, CATEGORIES, Canvas, Lettering};
 use crate::words::count;
 

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use fcoll::strategies::Direction;
 use indicatif::{BinaryBytes, HumanCount};
 
-use super::Explanation;
+use super::explanation::Explanation;
 use super::load::Load;
 use crate::words::{count, printable};
 

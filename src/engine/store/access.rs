@@ -36,6 +36,7 @@ pub(in crate::engine) struct FileAccess {
     unstarted: Range<u64>,
     unstarted_bytes: u64,
     is_on_virtual_device: OnceCell<bool>,
+    is_readable: OnceCell<bool>,
     pub(super) totals: Statistics,
 }
 
@@ -51,6 +52,7 @@ impl FileAccess {
             unstarted: 0..0,
             unstarted_bytes: 0,
             is_on_virtual_device: OnceCell::new(),
+            is_readable: OnceCell::new(),
             totals: Statistics { backend: "synchronous".into(), ..Statistics::default() },
         }
     }
@@ -73,6 +75,11 @@ impl FileAccess {
         while self.queued() > 0 {
             self.reap(Some(STORAGE_WAIT));
         }
+    }
+
+    /// A descriptor that is open only for writing refuses even an empty read.
+    pub(super) fn is_readable(&self) -> bool {
+        *self.is_readable.get_or_init(|| self.file.read_at(&mut [], 0).is_ok())
     }
 
     pub(super) fn is_on_virtual_device(&self) -> bool {

@@ -230,7 +230,7 @@ impl WriteStore for FileWrites<'_> {
         let span = coverage.span().unwrap_or(window.start..window.start);
         let unscattered = self.storing.maps.then(|| self.scatter_cells(&span, &buffer, coverage));
         let parts = unscattered.as_deref().unwrap_or(std::slice::from_ref(&span));
-        match self.storing.sieve_gap_bytes {
+        match self.storing.sieve_gap_bytes.filter(|_| self.access.is_readable()) {
             Some(gap_bytes) => self.sieve(parts, SievedWindow { buffer, coverage: coverage.clone() }, gap_bytes),
             None => self.write_exactly(window, parts, buffer, coverage),
         }
