@@ -97,4 +97,4 @@ for client in "$state"/client?; do
     wait_for mountpoint -q "$client"
 done
 
-RIG_CLIENTS=$state/client0:$state/client1 "$@"
+RIG_CLIENTS=$state/client0:$state/client1 RIG_LOCKS=global "$@"

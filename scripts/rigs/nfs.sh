@@ -61,10 +61,11 @@ mount_system() {
 start_server() {
     mkdir /mnt/server /var/lib/nfs/v4recovery
     touch /var/lib/nfs/etab /var/lib/nfs/rmtab
-    mount /dev/ubda /mnt/server
+    mount -o nobarrier /dev/ubda /mnt/server
     chmod 1777 /mnt/server
     mount -t nfsd nfsd /proc/fs/nfsd
-    exportfs -i -o rw,fsid=0,no_root_squash,no_subtree_check '*:/mnt/server'
+    # The server never crashes, so it need not wait for its disk.
+    exportfs -i -o rw,async,fsid=0,no_root_squash,no_subtree_check '*:/mnt/server'
     [[ $version != 3 ]] || rpcbind
     local only=(--no-nfs-version 3)
     [[ $version != 3 ]] || only=()
@@ -100,7 +101,8 @@ as_init() {
     start_server
     start_client 0
     start_client 1
-    export RIG_CLIENTS=/mnt/client0:/mnt/client1 RIG_SERVER=/mnt/server TMPDIR=/tmp
+    export RIG_CLIENTS=/mnt/client0:/mnt/client1 RIG_SERVER=/mnt/server RIG_LOCKS=global TMPDIR=/tmp
+    [[ $version != 3 && ${NFS_OPTIONS:-} != *local_lock=all* ]] || RIG_LOCKS=local
     local status=0
     bash "$state/command" >>/mnt/outbox/output 2>&1 || status=$?
     echo $status >/mnt/outbox/status

@@ -4,6 +4,7 @@ mod allocation;
 mod damage;
 mod faults;
 mod fields;
+mod file_systems;
 mod fixture;
 mod foreign;
 mod header;
@@ -14,6 +15,8 @@ mod model;
 mod particle;
 mod power;
 mod rank_local;
+#[path = "../model/rig.rs"]
+mod rig;
 mod round_trip;
 mod series;
 mod simulation;
@@ -27,7 +30,7 @@ use fcoll::{Block, Communicator, Error, ErrorKind, Result};
 
 /// Runs `body` on thread ranks, all of which must succeed.
 fn on_ranks<T: Send>(ranks: usize, body: impl Fn(&Communicator) -> Result<T> + Send + Sync) -> Vec<T> {
-    fcoll::threads::run(ranks, |comm| body(&comm)).unwrap()
+    rig::run_ranks(ranks, |comm| body(&comm)).unwrap()
 }
 
 /// Runs `body` on thread ranks, all of which must return the same error.

@@ -95,7 +95,7 @@ impl Step {
         let moves_pointer = matches!(self.form, Form::View | Form::IndependentView);
         assert_eq!(file.position() - before, report.iter().filter(|_| moves_pointer).map(|it| it.bytes).sum::<u64>());
         file.communicator().barrier()?;
-        let contents = (self.is_inspected && rank == 0).then(|| std::fs::read(file.path())).transpose()?;
+        let contents = (self.is_inspected && rank == 0).then(|| crate::rig::read(file.path())).transpose()?;
         file.communicator().barrier()?;
         Ok(Seen { report, buffers, witness, file: contents })
     }
@@ -238,9 +238,14 @@ fn session(random: &mut Rng, strategy: &str, hints: &Hints, ranks: usize, scale:
 fn for_each_path(strategy: &str, mut run: impl FnMut(&mut Rng, Hints)) {
     let seed = std::env::var("ENGINE_TEST_SEED").map_or(0, |seed| seed.parse::<u64>().unwrap());
     let mut seeds = Rng::with_seed(strategy.bytes().map(u64::from).sum::<u64>() + 10_000 * seed);
+    let is_on_rig = crate::rig::Rig::from_environment().is_some();
     for backend in BACKENDS {
         for direct in ["auto", "true", "false"] {
             for mapping in [true, false] {
+                // A rig is slow, and on its file systems only the back end and `direct=true` change the path.
+                if is_on_rig && !(mapping && direct == if *backend == "auto" { "auto" } else { "true" }) {
+                    continue;
+                }
                 println!("back end {backend}, direct {direct}, mapping {mapping}");
                 run(
                     &mut seeds.fork(),

@@ -1,6 +1,6 @@
 //! A scratch file, and ranks that open it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -31,7 +31,7 @@ pub struct Scratch {
 impl Scratch {
     /// A file that does not exist yet. It lies under `target`, since `/tmp` is often a tmpfs, without direct I/O.
     pub fn new() -> Self {
-        let directory = tempfile::tempdir_in(Path::new(env!("CARGO_TARGET_TMPDIR"))).unwrap();
+        let directory = crate::rig::directory_in(env!("CARGO_TARGET_TMPDIR"));
         Self { path: directory.path().join("file"), _directory: directory }
     }
 
@@ -42,7 +42,7 @@ impl Scratch {
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        std::fs::read(&self.path).unwrap()
+        crate::rig::read(&self.path).unwrap()
     }
 
     pub fn text(&self) -> String {
@@ -67,7 +67,7 @@ impl Scratch {
             }
         });
         let options = File::options().read(true).write(true).create(true).hints(hints.clone());
-        let results = fcoll::threads::run(ranks, |comm| {
+        let results = crate::rig::run_ranks(ranks, |comm| {
             let mut file = options.open(&comm, &self.path)?;
             let value = body(comm.rank(), &mut file)?;
             file.close().map(|()| value)

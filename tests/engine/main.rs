@@ -13,6 +13,8 @@ mod heavy;
 mod known_answers;
 mod paths;
 mod regions;
+#[path = "../model/rig.rs"]
+mod rig;
 mod sieve;
 mod threads;
 mod transfers;
