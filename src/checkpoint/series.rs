@@ -54,7 +54,8 @@ impl SeriesOptions {
         let path = directory.as_ref();
         let comm = comm.duplicate()?;
         comm.set_name(path.display());
-        let mut file_options = File::options().hints(self.hints);
+        // A save writes a new file under a name of its own.
+        let mut file_options = File::options().hints(self.hints.set("sole_writer", true));
         if let Some(storage) = &self.storage {
             file_options = file_options.storage(storage.clone());
         }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::place::Place;
 use crate::comm::Communicator;
-use crate::storage::{PathLock, StorageFile, lacks_locks};
+use crate::storage::{CEPH, PathLock, StorageFile, lacks_locks};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct LockProbe<'a> {
@@ -33,7 +33,7 @@ impl LockProbe<'_> {
     /// Readers cannot lock each other out, so on a file that is only read, it only checks that there are locks.
     pub(super) fn run(&self) -> Result<()> {
         // Ceph has no setting that weakens its locks, and a probe would make every node open the file.
-        if self.file.geometry().file_system == "ceph" {
+        if self.file.geometry().file_system == CEPH {
             return Ok(());
         }
         let comm = self.comm;

@@ -14,8 +14,7 @@ use super::{File, View};
 use crate::comm::{Communicator, Listing, machine_cores};
 use crate::engine::{Engine, Setup};
 use crate::hints::{Hints, ResolvedHints};
-use crate::storage::{Geometry, LocalStorage, OpenMode, Storage, StorageFile};
-use crate::strategies::Machine;
+use crate::storage::{LocalStorage, OpenMode, Storage, StorageFile};
 use crate::{Error, ErrorKind, Result};
 
 /// Clients of FUSE, SMB and BeeGFS cannot be made to look a name up again, but by default trust it for only a second.
@@ -230,11 +229,10 @@ impl OpenOptions {
             if self.truncate {
                 empty(&*file).map_err(|error| own(Error::io("truncate the file", &error)))?;
             }
-            let &Geometry { local, block_bytes, stripes, .. } = file.geometry();
-            Ok((Machine { nodes: Vec::new(), cores: machine_cores(), local, block_bytes, stripes }, record.is_some()))
+            Ok((file.geometry().clone(), machine_cores(), record.is_some()))
         };
-        let (mut machine, is_recorded) = comm.agree("opened", identity, same_file, decide)??;
-        machine.nodes = (0..comm.size()).map(|rank| comm.node_of(rank)).collect();
+        let (geometry, cores, is_recorded) = comm.agree("opened", identity, same_file, decide)??;
+        let machine = geometry.machine((0..comm.size()).map(|rank| comm.node_of(rank)).collect(), cores);
         let syncs_for_node = !machine.local || !machine.nodes[..comm.rank()].contains(&comm.node_of(comm.rank()));
         let setup = Setup::new(&comm, opened?, path, hints);
         let permits = Arc::new(Permits { read: self.read, write: self.write, failed_sync: OnceLock::new() });

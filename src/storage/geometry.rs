@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Stripes;
+use crate::strategies::{Machine, Stripes};
+
+/// The name of CephFS, whether the kernel or ceph-fuse has mounted it.
+pub(crate) const CEPH: &str = "ceph";
 
 /// The sizes and habits of the file system that holds a file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,4 +22,55 @@ pub struct Geometry {
     pub direct_alignment: Option<u64>,
     /// How the file is spread over storage targets, if it is.
     pub stripes: Option<Stripes>,
+}
+
+impl Geometry {
+    /// What the strategies plan for when ranks on `nodes`, with `cores` each, use a file of this geometry.
+    pub fn machine(&self, nodes: Vec<usize>, cores: usize) -> Machine {
+        let mut machine =
+            Machine { nodes, cores, local: self.local, block_bytes: self.block_bytes, stripes: self.stripes };
+        // On Ceph the count is only that of the objects which fill together. Every few MiB the file goes on in other
+        // objects, on other stores, so a small count is no reason to leave nodes idle.
+        let node_count = machine.nodes.iter().max().map_or(1, |last| last + 1);
+        if self.file_system == CEPH
+            && let Some(stripes) = machine.stripes.take_if(|stripes| (stripes.count as usize) < node_count.max(2))
+        {
+            machine.block_bytes = stripes.bytes;
+        }
+        machine
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    /// For 16 ranks on each of 8 nodes: the aggregators of a large write, and the unit in which they get the file.
+    fn plan_for(file_system: &str, block_bytes: u64, stripe_count: Option<u32>) -> (usize, u64) {
+        let geometry = Geometry {
+            file_system: file_system.into(),
+            local: false,
+            direct_by_default: false,
+            block_bytes,
+            direct_alignment: None,
+            stripes: stripe_count.map(|count| Stripes { bytes: 4 * MIB, count }),
+        };
+        let machine = geometry.machine((0..128).map(|rank| rank / 16).collect(), 16);
+        (machine.aggregator_count(None, 1000), machine.natural_stripe_bytes())
+    }
+
+    #[test]
+    fn few_stripes_mean_few_targets_on_lustre_but_not_on_ceph() {
+        assert_eq!(plan_for("lustre", MIB, Some(1)), (1, 4 * MIB));
+        assert_eq!(plan_for(CEPH, 4096, Some(1)), (32, 4 * MIB));
+        assert_eq!(plan_for(CEPH, 4096, Some(4)), (32, 4 * MIB));
+        assert_eq!(plan_for(CEPH, 4096, Some(16)), (16, 4 * MIB));
+    }
+
+    #[test]
+    fn no_two_aggregators_share_a_large_block() {
+        assert_eq!(plan_for("gpfs", 16 * MIB, None), (32, 16 * MIB));
+    }
 }

@@ -19,6 +19,7 @@ mod transfers;
 mod virtual_device;
 mod writer_lock;
 
+pub(crate) use geometry::CEPH;
 pub use geometry::Geometry;
 pub use local::{Backend, LocalStorage};
 pub(crate) use mapping::{CELL_BYTES, Mapping, Pieces};

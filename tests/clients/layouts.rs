@@ -5,7 +5,7 @@ use std::path::Path;
 
 use fcoll::storage::{OpenMode, Stripes};
 
-use crate::site::{Site, assert_says, hints};
+use crate::site::{Site, hints};
 
 fn layout_of(path: &Path) -> String {
     let mut text = [0; 200];
@@ -48,13 +48,16 @@ fn hints_set_the_layout_of_a_new_file_only() {
 
 #[test]
 #[ignore = "needs scripts/rigs/cephfs.sh"]
-fn an_impossible_layout_leaves_no_file() {
+fn an_impossible_stripe_becomes_the_nearest_that_works() {
     let site = Site::new();
-    let options = |rank: &crate::site::Rank| rank.updating().hints(hints("auto").set("striping_unit", "1G"));
-    for refusal in site.run(2, |rank| Ok(options(rank).open(rank, site.path("file")).unwrap_err())) {
-        assert_says(&refusal, "striping_unit");
-    }
-    assert_eq!(site.names_in(&site.path(".")), [""; 0]);
+    let path = site.path("file");
+    site.run(2, |rank| {
+        let mut file = rank.updating().hints(hints("auto").set("striping_unit", "1G")).open(rank, &path)?;
+        file.write_at_all(rank.rank() as u64, &[rank.letter()])?;
+        file.close()
+    });
+    assert!(layout_of(&path).starts_with("stripe_unit=67108864 "), "{}", layout_of(&path));
+    site.assert_holds(&path, b"AB");
 }
 
 #[test]

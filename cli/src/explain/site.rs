@@ -43,8 +43,7 @@ impl SiteArgs {
         // One node is this machine, and a cluster has a core for every rank.
         let cores = if node_count == 1 { std::thread::available_parallelism()?.get() } else { ranks };
         let geometry = self.geometry()?;
-        let Geometry { local, block_bytes, stripes, .. } = geometry;
-        Ok(Site { machine: Machine { nodes, cores, local, block_bytes, stripes }, geometry })
+        Ok(Site { machine: geometry.machine(nodes, cores), geometry })
     }
 
     fn geometry(&self) -> Result<Geometry> {

@@ -1,10 +1,9 @@
 //! Reads and sets a file's layout on CephFS, through attributes that the kernel's client and ceph-fuse both offer.
 
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io;
 
 use rustix::fs::XattrFlags;
-use rustix::io::Errno;
 
 use super::attributes;
 use crate::storage::{StripeCount, Stripes, Striping};
@@ -40,37 +39,27 @@ impl Layout {
     }
 
     /// Ceph places objects by a hash. So it has no first target, and no count that stands for all of them.
-    fn changed_to(self, wanted: &Striping) -> io::Result<Self> {
-        let bytes = wanted.unit_bytes.map_or(self.stripes.bytes, |bytes| bytes.next_multiple_of(STRIPE_STEP_BYTES));
-        if bytes > LARGEST_STRIPE_BYTES.max(self.stripes.bytes) {
-            let cause = format!("a striping_unit of {bytes} bytes is impossible on CephFS; the most is 64 MiB");
-            return Err(io::Error::new(ErrorKind::InvalidInput, cause));
-        }
+    fn changed_to(self, wanted: &Striping) -> Self {
+        let possible = |bytes: u64| bytes.next_multiple_of(STRIPE_STEP_BYTES).min(LARGEST_STRIPE_BYTES);
+        let bytes = wanted.unit_bytes.map_or(self.stripes.bytes, possible);
         let count = match wanted.count {
             Some(StripeCount::Targets(count)) => count.into(),
             Some(StripeCount::All) | None => self.stripes.count,
         };
         let stripes_per_object = (self.object_bytes / bytes).max(1);
-        Ok(Self { stripes: Stripes { bytes, count }, object_bytes: stripes_per_object * bytes })
+        Self { stripes: Stripes { bytes, count }, object_bytes: stripes_per_object * bytes }
     }
 
-    /// Changes this layout, which is that of the new and empty `file`.
+    /// Changes this layout, which is that of the new and empty `file`. Only a client whose key has the flag `p` may.
     pub(super) fn change(self, file: &File, wanted: &Striping) -> io::Result<()> {
-        let layout = self.changed_to(wanted)?;
+        let layout = self.changed_to(wanted);
         if layout == self {
             return Ok(());
         }
         let Self { stripes: Stripes { bytes, count }, object_bytes } = layout;
         let text = format!("stripe_unit={bytes} stripe_count={count} object_size={object_bytes}");
-        match rustix::fs::fsetxattr(file, LAYOUT_ATTRIBUTE, text.as_bytes(), XattrFlags::empty()) {
-            Ok(()) => Ok(()),
-            // Many sites keep layouts to themselves, by leaving the flag `p` out of their clients' keys.
-            Err(Errno::ACCESS | Errno::PERM) => {
-                tracing::warn!("this CephFS client may not set layouts, so the new file has its directory's");
-                Ok(())
-            }
-            Err(error) => Err(io::Error::new(error.kind(), format!("CephFS refuses the layout `{text}`: {error}"))),
-        }
+        rustix::fs::fsetxattr(file, LAYOUT_ATTRIBUTE, text.as_bytes(), XattrFlags::empty())
+            .map_err(|error| io::Error::new(error.kind(), format!("CephFS refuses the layout `{text}`: {error}")))
     }
 }
 
@@ -97,10 +86,10 @@ mod tests {
             let wanted = Striping { unit_bytes, count, first_target: Some(3) };
             Layout::parse(DEFAULT).unwrap().changed_to(&wanted)
         };
-        assert_eq!(changed(None, Some(StripeCount::Targets(8))).unwrap(), layout(4 << 20, 8, 4 << 20));
-        assert_eq!(changed(Some(1), Some(StripeCount::All)).unwrap(), layout(64 << 10, 1, 4 << 20));
-        assert_eq!(changed(Some(3_000_000), None).unwrap(), layout(46 << 16, 1, 46 << 16));
-        assert_eq!(changed(Some(16 << 20), None).unwrap(), layout(16 << 20, 1, 16 << 20));
-        assert!(changed(Some(65 << 20), None).unwrap_err().to_string().contains("64 MiB"));
+        assert_eq!(changed(None, Some(StripeCount::Targets(8))), layout(4 << 20, 8, 4 << 20));
+        assert_eq!(changed(Some(1), Some(StripeCount::All)), layout(64 << 10, 1, 4 << 20));
+        assert_eq!(changed(Some(3_000_000), None), layout(46 << 16, 1, 46 << 16));
+        assert_eq!(changed(Some(16 << 20), None), layout(16 << 20, 1, 16 << 20));
+        assert_eq!(changed(Some(1 << 40), None), layout(64 << 20, 1, 64 << 20));
     }
 }

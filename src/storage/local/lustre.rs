@@ -25,6 +25,8 @@ const MINUS_ONE: u16 = u16::MAX;
 const STRIPED: u32 = 1;
 /// `LOV_MIN_STRIPE_SIZE`, of which every stripe is a multiple.
 const STRIPE_STEP_BYTES: u64 = 64 << 10;
+/// The size has 32 bits.
+const LARGEST_STRIPE_BYTES: u64 = (1 << 32) - STRIPE_STEP_BYTES;
 
 pub(super) fn stripes_of(file: &File) -> Option<Stripes> {
     let path = attributes::path_to(file);
@@ -38,19 +40,16 @@ pub(super) fn stripes_of(file: &File) -> Option<Stripes> {
 
 /// Sets the layout of a file that was created without one.
 pub(super) fn set_layout(file: &File, striping: &Striping) -> io::Result<()> {
-    lustre_calls::set_layout(file, &encode(striping)?).map_err(|error| {
+    lustre_calls::set_layout(file, &encode(striping)).map_err(|error| {
         let cause = format!("Lustre refuses the layout in striping_unit, striping_factor and start_iodevice: {error}");
         io::Error::new(error.kind(), cause)
     })
 }
 
 /// A `lov_user_md_v1`, in which a size or count of zero stands for the default.
-fn encode(striping: &Striping) -> io::Result<[u8; LAYOUT_BYTES]> {
+fn encode(striping: &Striping) -> [u8; LAYOUT_BYTES] {
     let unit_bytes = striping.unit_bytes.unwrap_or(0).next_multiple_of(STRIPE_STEP_BYTES);
-    let Ok(unit_bytes) = u32::try_from(unit_bytes) else {
-        let cause = format!("a striping_unit of {unit_bytes} bytes is impossible on Lustre; it must be below 4 GiB");
-        return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
-    };
+    let unit_bytes = unit_bytes.min(LARGEST_STRIPE_BYTES) as u32;
     let count = match striping.count {
         None => 0,
         Some(StripeCount::All) => MINUS_ONE,
@@ -62,7 +61,7 @@ fn encode(striping: &Striping) -> io::Result<[u8; LAYOUT_BYTES]> {
     layout[24..28].copy_from_slice(&unit_bytes.to_ne_bytes());
     layout[28..30].copy_from_slice(&count.to_ne_bytes());
     layout[30..32].copy_from_slice(&striping.first_target.unwrap_or(MINUS_ONE).to_ne_bytes());
-    Ok(layout)
+    layout
 }
 
 /// Asks the file system how many targets it has.
@@ -196,11 +195,11 @@ mod tests {
         let wish =
             Striping { unit_bytes: Some(1_000_000), count: Some(StripeCount::Targets(64)), first_target: Some(5) };
         let head = [0xD0, 0x0B, 0xD1, 0x0B, 1, 0, 0, 0];
-        assert_eq!(encode(&wish).unwrap()[..], [&head[..], &[0; 16], &[0, 0, 0x10, 0, 64, 0, 5, 0]].concat());
+        assert_eq!(encode(&wish)[..], [&head[..], &[0; 16], &[0, 0, 0x10, 0, 64, 0, 5, 0]].concat());
         let everywhere = Striping { count: Some(StripeCount::All), ..Striping::default() };
-        assert_eq!(encode(&everywhere).unwrap()[24..], [0, 0, 0, 0, 0xFF, 0xFF, 0xFF, 0xFF]);
+        assert_eq!(encode(&everywhere)[24..], [0, 0, 0, 0, 0xFF, 0xFF, 0xFF, 0xFF]);
         let too_long = Striping { unit_bytes: Some(u32::MAX.into()), ..Striping::default() };
-        assert!(encode(&too_long).unwrap_err().to_string().contains("below 4 GiB"));
+        assert_eq!(encode(&too_long)[24..28], [0, 0, 0xFF, 0xFF]);
     }
 
     #[test]

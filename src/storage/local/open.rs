@@ -12,6 +12,8 @@ use super::backend::Backend;
 use super::file::LocalFile;
 #[cfg(target_os = "linux")]
 use super::{attributes, ceph, deferred::DeferredFile, lustre, lustre_calls, probe};
+#[cfg(target_os = "linux")]
+use crate::storage::CEPH;
 use crate::storage::{OpenMode, StorageFile, Striping};
 
 #[cfg(not(target_os = "linux"))]
@@ -65,7 +67,7 @@ fn open_descriptor(path: &Path, mode: OpenMode) -> io::Result<File> {
 fn hold(file: File, mode: OpenMode, backend: Backend) -> io::Result<Arc<dyn StorageFile>> {
     let path = attributes::path_to(&file);
     let file = LocalFile::new(file, backend)?;
-    if file.geometry().file_system == probe::CEPH
+    if file.geometry().file_system == CEPH
         && let Some(deferred) = defer(&path, mode, backend)
     {
         return Ok(deferred);
@@ -82,7 +84,7 @@ fn defer(path: &Path, mode: OpenMode, backend: Backend) -> Option<Arc<dyn Storag
     let anchor = File::from(rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?);
     let metadata = anchor.metadata().ok().filter(probe::may_be_shared)?;
     let findings = probe::examine(&anchor, &metadata).ok()?;
-    if findings.geometry.file_system != probe::CEPH {
+    if findings.geometry.file_system != CEPH {
         return None;
     }
     let access = if mode.write { Access::READ_OK | Access::WRITE_OK } else { Access::READ_OK };
@@ -93,7 +95,8 @@ fn defer(path: &Path, mode: OpenMode, backend: Backend) -> Option<Arc<dyn Storag
     Some(Arc::new(DeferredFile::new(anchor, findings.geometry, findings.identity, Box::new(open))))
 }
 
-/// Creates a file and sets its layout, where the file system has layouts. `None` if there is a file already.
+/// Creates a file and sets its layout, where the file system has layouts. `None` if the caller should open the
+/// path as usual: there is a file already, or the layout was refused.
 #[cfg(target_os = "linux")]
 fn create_striped(path: &Path, striping: &Striping) -> io::Result<Option<File>> {
     let is_on_lustre = probe::name_at(path) == Some(probe::LUSTRE);
@@ -107,9 +110,9 @@ fn create_striped(path: &Path, striping: &Striping) -> io::Result<Option<File>> 
     } else {
         ceph::Layout::of(&file).map_or(Ok(()), |layout| layout.change(&file, striping))
     };
-    if laid_out.is_err() {
-        // A second attempt, with other hints, would otherwise find a file and leave its layout alone.
-        let _ = std::fs::remove_file(path);
-    }
-    laid_out.map(|()| Some(file))
+    let Err(error) = laid_out else { return Ok(Some(file)) };
+    // Job scripts carry their hints from one site to the next, and no hint is worth failing for.
+    tracing::warn!(%error, path = %path.display(), "the new file gets its directory's layout");
+    drop(file);
+    std::fs::remove_file(path).map(|()| None)
 }

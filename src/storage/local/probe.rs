@@ -10,10 +10,9 @@ use rustix::fs::{AtFlags, StatxFlags};
 use super::findings::Findings;
 use super::{ceph, lustre};
 use crate::pages::PAGE_BYTES;
-use crate::storage::Geometry;
 use crate::storage::shared::Staleness;
+use crate::storage::{CEPH, Geometry};
 
-pub(super) const CEPH: &str = "ceph";
 pub(super) const LUSTRE: &str = "lustre";
 const NFS: &str = "nfs";
 const FUSE: &str = "fuse";
