@@ -52,10 +52,8 @@ pub mod array;
 
 pub mod codec;
 
-#[allow(dead_code)]
 pub mod chunks;
 
-#[allow(dead_code, unused_imports)]
 mod schema;
 
 pub mod formats;

@@ -91,6 +91,15 @@ impl Hyperslab {
         is_box.then_some((axes.iter().map(|axis| axis.start).collect(), self.shape().ok()?))
     }
 
+    /// For each axis, the ascending stretches that are selected. The selection must have been checked against an array.
+    pub(crate) fn stretches(&self) -> Result<Vec<Vec<std::ops::Range<u64>>>> {
+        let of_axis = |axis: &Axis| {
+            let starts = (0..axis.count).map(|number| axis.start + number * axis.stride);
+            starts.map(|start| start..start + axis.block).collect()
+        };
+        Ok(self.axes()?.iter().map(of_axis).collect())
+    }
+
     /// Selects from elements that lie side by side.
     pub(super) fn select(&self, element: Datatype, shape: &[u64]) -> Result<Strided> {
         if self.is_empty_in(shape)? {

@@ -6,6 +6,8 @@ use crate::{Error, Result};
 const MAX_CHUNK_BYTES: u64 = 1 << 30;
 /// A shard's index is held in memory.
 const MAX_SHARD_CHUNKS: u64 = 1 << 22;
+/// Cutting an array back lists the chunks of one step in memory, and looks at each.
+const MAX_CUT_CHUNKS: u64 = 1 << 24;
 /// Leaves room for the arithmetic on offsets.
 const MAX_ARRAY_BYTES: u64 = 1 << 62;
 
@@ -129,16 +131,19 @@ impl ChunkGrid {
     }
 
     /// The chunks that the end of the first axis cuts in two.
-    pub(super) fn cut_by_first_length(&self) -> impl Iterator<Item = u64> {
+    pub(super) fn cut_by_first_length(&self) -> Result<impl ExactSizeIterator<Item = u64>> {
         let chunks_along = |axis: usize| self.shape[axis].div_ceil(self.chunk_shape[axis]);
         let is_cut = self.shape.first().is_some_and(|length| !length.is_multiple_of(self.chunk_shape[0]));
         let count = if is_cut { product((1..self.shape.len()).map(chunks_along)) } else { 0 };
-        (0..count).map(move |number| {
-            let mut index = unravel(number, self.shape.len(), chunks_along);
+        if count > MAX_CUT_CHUNKS {
+            return Err(Error::invalid(format!("one step lies in {count} chunks; the limit is {MAX_CUT_CHUNKS}")));
+        }
+        Ok((0..count as usize).map(move |number| {
+            let mut index = unravel(number as u64, self.shape.len(), chunks_along);
             index.iter_mut().zip(&self.chunk_shape).for_each(|(coordinate, length)| *coordinate *= length);
             index[0] = self.shape[0];
             self.chunk_at(&index)
-        })
+        }))
     }
 
     fn shards_along(&self, axis: usize) -> u64 {

@@ -1,6 +1,6 @@
 //! Chunked arrays, for authors of formats.
 //!
-//! `Chunks` takes every rank's part of some arrays, and assembles each chunk at one rank, its aggregator. That rank
+//! [`Chunks`] takes every rank's part of some arrays, and assembles each chunk at one rank, its aggregator. That rank
 //! encodes the chunk while it is in cache and hands it to a [`ChunkStore`]. So parts need not meet the edges of
 //! chunks, no two ranks ever share a chunk, and a partly written chunk keeps its other values.
 //!
@@ -9,9 +9,16 @@
 
 mod array;
 mod batch;
+mod deal;
+mod decoder;
+mod encoder;
+mod fragments;
 mod grid;
+mod mapped;
 mod shared_file;
+mod space;
 mod store;
+mod transfer;
 
 pub use array::ChunkedArray;
 pub(crate) use batch::Piece;
@@ -19,3 +26,4 @@ pub use batch::{ChunkReads, ChunkWrites};
 pub use grid::ChunkGrid;
 pub use shared_file::{ChunkIndex, Place, SharedFile};
 pub use store::{Chunk, ChunkStore, Encode, Encoded};
+pub use transfer::Chunks;

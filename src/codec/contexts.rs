@@ -1,11 +1,18 @@
 //! The state of the compression libraries, which takes longer to set up than a small chunk takes to compress.
 
+use std::cell::RefCell;
+
 use structured_zstd::decoding::{ContentChecksum, FrameDecoder};
 use structured_zstd::encoding::{CompressionLevel, CompressionParameters, FrameCompressor, LiteralCompressionMode};
 
+thread_local! {
+    /// It cannot move between threads, as a workspace does with a background write.
+    static ZSTD_ENCODER: RefCell<Box<FrameCompressor>> =
+        RefCell::new(Box::new(FrameCompressor::new(CompressionLevel::Fastest)));
+}
+
 #[derive(Default)]
 pub(super) struct Contexts {
-    zstd_encoder: Option<Box<FrameCompressor>>,
     zstd_decoder: Option<Box<FrameDecoder>>,
     zstd_frame: Vec<u8>,
 }
@@ -25,16 +32,16 @@ const SKIPPING_LEVEL: i32 = -4096;
 impl Contexts {
     /// One zstd frame that holds `bytes`.
     pub fn zstd_frame(&mut self, bytes: &[u8], effort: Effort, with_checksum: bool) -> &[u8] {
-        let encoder =
-            self.zstd_encoder.get_or_insert_with(|| Box::new(FrameCompressor::new(CompressionLevel::Fastest)));
         let parameters = match effort {
             Effort::Level(level) => CompressionParameters::builder(CompressionLevel::from_level(level)),
             Effort::EntropyOnly => CompressionParameters::builder(CompressionLevel::from_level(SKIPPING_LEVEL))
                 .literal_compression(LiteralCompressionMode::Enable),
         };
-        encoder.set_parameters(&parameters.build().expect("no parameter with bounds is set"));
-        encoder.set_content_checksum(with_checksum);
-        encoder.compress_independent_frame_into(bytes, &mut self.zstd_frame);
+        ZSTD_ENCODER.with_borrow_mut(|encoder| {
+            encoder.set_parameters(&parameters.build().expect("no parameter with bounds is set"));
+            encoder.set_content_checksum(with_checksum);
+            encoder.compress_independent_frame_into(bytes, &mut self.zstd_frame);
+        });
         &self.zstd_frame
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::formats::format::{Access, Opened};
-use crate::formats::netcdf;
+use crate::formats::{netcdf, zarr};
 use crate::schema::Schema;
 use crate::storage::{OpenMode, Storage, read_full_at};
 use crate::{Error, ErrorKind, Result};
@@ -69,9 +69,8 @@ impl Format {
     }
 
     pub(super) fn create(self, access: &Access, schema: &Schema) -> Result<Opened> {
-        let _ = (access, schema);
         match self {
-            Self::Zarr => Err(self.missing()),
+            Self::Zarr => zarr::create(access, schema),
 
             Self::NetcdfClassic => netcdf::create(access, schema),
 
@@ -80,9 +79,8 @@ impl Format {
     }
 
     pub(super) fn open(self, access: &Access, writable: bool) -> Result<Opened> {
-        let _ = (access, writable);
         match self {
-            Self::Zarr => Err(self.missing()),
+            Self::Zarr => zarr::open(access, writable),
 
             Self::NetcdfClassic => netcdf::open(access, writable),
 

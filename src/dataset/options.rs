@@ -109,7 +109,8 @@ impl DatasetOptions {
             comm: comm.clone(),
             // This drops a final slash, which a shell adds to the name of a Zarr store.
             path: path.components().collect::<PathBuf>(),
-            hints: self.hints.clone(),
+            // Nothing else writes a dataset's files while it is open.
+            hints: self.hints.clone().set("sole_writer", true),
             storage: self.storage.clone(),
             unlimited: self.unlimited.clone(),
         };

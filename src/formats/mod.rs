@@ -7,6 +7,7 @@ pub mod hdf5;
 pub(crate) mod netcdf;
 pub mod npy;
 mod single_file;
+pub(crate) mod zarr;
 
 pub use array::StoredArray;
 

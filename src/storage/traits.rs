@@ -58,7 +58,7 @@ pub trait Storage: Send + Sync {
         Ok(())
     }
 
-    /// Gives a file another name in one step, replacing any file of that name.
+    /// Gives a file another name in one step, replacing any file of that name, or a directory a name that is free.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
 
     /// Removes a file's name. Open handles keep working.
@@ -66,6 +66,11 @@ pub trait Storage: Send + Sync {
 
     /// Creates one directory: `AlreadyExists` if the name is taken, `NotFound` if the parent is missing.
     fn create_directory(&self, path: &Path) -> io::Result<()>;
+
+    /// Removes an empty directory: `DirectoryNotEmpty` if it has entries. Only replacing a Zarr store needs it.
+    fn remove_directory(&self, _path: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 
     /// Makes the directory's entries durable. The empty path is the current directory.
     fn sync_directory(&self, path: &Path) -> io::Result<()>;

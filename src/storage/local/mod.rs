@@ -92,6 +92,10 @@ impl Storage for LocalStorage {
         names::change(&MountedDirectories, &[path], || fs::create_dir(path))
     }
 
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
+        names::change(&MountedDirectories, &[path], || fs::remove_dir(path))
+    }
+
     fn sync_directory(&self, path: &Path) -> io::Result<()> {
         names::refresh(&MountedDirectories, path);
         let directory = File::options().read(true).custom_flags(libc::O_DIRECTORY).open(or_current(path))?;

@@ -213,6 +213,10 @@ impl Storage for SimulatedStorage {
         self.change_names("create_directory", &[path], |tree| tree.create_directory(path))
     }
 
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
+        self.change_names("remove_directory", &[path], |tree| tree.remove_directory(path))
+    }
+
     fn sync_directory(&self, path: &Path) -> io::Result<()> {
         names::refresh(&self.client, path);
         let mut disk = self.client.begin("sync_directory")?;

@@ -166,8 +166,8 @@ impl Tree {
 
     pub(super) fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         let node = self.find(from)?;
-        self.file(node)?;
         if let Ok(replaced) = self.find(to) {
+            self.file(node)?;
             self.file(replaced)?;
         }
         let ((old_parent, old_name), (new_parent, new_name)) = (self.place(from)?, self.place(to)?);
@@ -184,6 +184,15 @@ impl Tree {
     pub(super) fn remove(&mut self, path: &Path) -> io::Result<()> {
         let node = self.find(path)?;
         self.file(node)?;
+        let (parent, name) = self.place(path)?;
+        self.directory(parent)?.change(&[(name, None)]);
+        Ok(())
+    }
+
+    pub(super) fn remove_directory(&mut self, path: &Path) -> io::Result<()> {
+        if !self.list(path)?.is_empty() {
+            return Err(Errno::NOTEMPTY.into());
+        }
         let (parent, name) = self.place(path)?;
         self.directory(parent)?.change(&[(name, None)]);
         Ok(())

@@ -104,6 +104,10 @@ impl Storage for StripedStorage {
         self.contents.create_directory(path)
     }
 
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
+        self.contents.remove_directory(path)
+    }
+
     /// As with a file, this leaves the real disk out of it. It fails only where there is no such directory.
     fn sync_directory(&self, path: &Path) -> io::Result<()> {
         self.contents.list(path).map(drop)
