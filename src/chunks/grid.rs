@@ -62,6 +62,14 @@ impl ChunkGrid {
         grid.checked()
     }
 
+    /// The most that [`with_first_length`](Self::with_first_length) accepts, or 0 for an array without axes.
+    pub fn max_first_length(&self) -> u64 {
+        let Some(chunk_length) = self.chunk_shape.first() else { return 0 };
+        let layer_shards = product((1..self.shape.len()).map(|axis| self.shards_along(axis).max(1)));
+        let layer_bytes = layer_shards * self.chunks_per_shard() * self.chunk_bytes() as u64;
+        MAX_ARRAY_BYTES / layer_bytes * self.shard_chunks[0] * chunk_length
+    }
+
     fn checked(self) -> Result<Self> {
         let shards = product((0..self.shape.len()).map(|axis| self.shards_along(axis).max(1)));
         if shards.saturating_mul(self.chunks_per_shard() * self.chunk_bytes() as u64) > MAX_ARRAY_BYTES {

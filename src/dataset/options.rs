@@ -9,6 +9,7 @@ use super::formats::Format;
 use super::handle::Dataset;
 use crate::comm::Listing;
 use crate::formats::format::Access;
+use crate::formats::zarr;
 use crate::schema::Schema;
 use crate::storage::Storage;
 use crate::{Communicator, Error, Hints, Result};
@@ -176,7 +177,7 @@ impl DatasetOptions {
         }
         let storage = access.storage_or_local()?;
         let may_create = matches!(mode, Mode::AppendOrCreate(_));
-        if may_create && storage.list(&access.path).is_ok_and(|names| names.is_empty()) {
+        if may_create && zarr::is_vacant(access)? {
             return Ok(None);
         }
         let found = match Format::of_contents(&*storage, &access.path) {

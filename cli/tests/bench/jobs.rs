@@ -9,7 +9,13 @@ fn job(place: &Place, flags: &str) -> Command {
 #[test]
 fn every_job_is_verified_and_leaves_nothing_behind() {
     let place = Place::new();
-    let cases = [("--job plain --format checkpoint --ranks 3", 4), ("--job state --ranks 2 --read", 8)];
+    let cases = [
+        ("--job plain --format checkpoint --ranks 3", 4),
+        ("--job plain --ranks 2 --transport processes", 4),
+        ("--job compressed --format zarr --ranks 3", 4),
+        ("--job steps --format zarr --ranks 2 --read", 4),
+        ("--job state --ranks 2 --read", 8),
+    ];
     for (flags, mib) in cases {
         let report = json(&mut job(&place, flags));
         assert_eq!(report["correct"], true, "{flags}");

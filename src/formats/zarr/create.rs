@@ -24,6 +24,14 @@ pub(super) fn create(files: &Files, root: &Path, nodes: &Nodes) -> Result<()> {
     }
 }
 
+pub(super) fn is_vacant(files: &Files, root: &Path) -> Result<bool> {
+    let Ok(names) = files.storage.list(root) else { return Ok(false) };
+    let Some(text) = files.read_text(&document_path(root, ""))? else {
+        return Ok(names.iter().all(|name| is_litter(name)));
+    };
+    Ok(nodes::parse_document(&text).is_ok_and(|root| nodes::attribute(&root, UNFINISHED_ATTRIBUTE).is_some()))
+}
+
 /// Builds the store under another name, so that `root` exists only once it can be opened.
 fn build_aside(files: &Files, root: &Path, nodes: &Nodes) -> Result<()> {
     let parent = root.parent().expect("a path with a file name has a parent");

@@ -69,6 +69,11 @@ pub(crate) fn open(access: &Access, writable: bool) -> Result<Opened> {
     Ok(Opened { schema, steps, file: Box::new(store) })
 }
 
+/// Whether the path is a directory that waits for a store: an empty one, or one in which creating a store was cut short.
+pub(crate) fn is_vacant(access: &Access) -> Result<bool> {
+    create::is_vacant(&files_of(access)?, &access.path)
+}
+
 fn files_of(access: &Access) -> Result<Files> {
     Ok(Files { storage: access.storage_or_local()?, direct: access.hints.resolve()?.direct })
 }
@@ -197,6 +202,11 @@ impl Store {
 impl FormatFile for Store {
     fn byte_order(&self, variable: usize) -> ByteOrder {
         self.variables[variable].byte_order
+    }
+
+    fn max_steps(&self) -> u64 {
+        let growing = self.chunks.arrays().iter().zip(&self.variables).filter(|(_, variable)| variable.has_steps);
+        growing.map(|(array, _)| array.grid().max_first_length()).min().unwrap_or(1 << 62)
     }
 
     fn write(&mut self, pieces: Vec<Piece<Source<'_>>>, steps: u64) -> Result<()> {

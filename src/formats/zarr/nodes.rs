@@ -137,7 +137,7 @@ impl Nodes {
             lock.is_held().map(|_| Some(lock))
         };
         acquire().map_err(|error| match error.kind() {
-            io::ErrorKind::WouldBlock => failure("lock the store", root)(error).context("another writer has it open"),
+            io::ErrorKind::WouldBlock => Error::invalid("another writer has the store open").in_file(root),
             _ => failure("lock the store", root)(error),
         })
     }

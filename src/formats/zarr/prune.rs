@@ -61,8 +61,7 @@ impl Pruner<'_> {
         if contents.map_err(|error| error.in_file(path))?.index[kept_entries..].iter().all(Option::is_none) {
             return Ok(());
         }
-        let mut shard = Shard::begin(files, layout, path.into())?;
-        shard.cut_from(kept_entries);
+        let shard = Shard::begin(files, layout, path.into(), kept_entries)?;
         // `visit` syncs the directory.
         shard.publish(files, layout).map(drop)
     }

@@ -48,13 +48,14 @@ pub(super) struct Shard {
 }
 
 impl Shard {
-    /// Begins to change the file at `path`, which need not exist.
-    pub fn begin(files: &Files, layout: &Layout, path: PathBuf) -> Result<Self> {
+    /// Begins to change the file at `path`, which need not exist. Of its chunks, only the first `kept_entries` stay.
+    pub fn begin(files: &Files, layout: &Layout, path: PathBuf, kept_entries: usize) -> Result<Self> {
         let is_updatable = layout.index.is_some_and(IndexFormat::is_updatable);
         let file = files.open_if_there(&path, if is_updatable { OpenMode::UPDATE } else { OpenMode::READ })?;
         let read = |file: &Arc<dyn StorageFile>| Contents::read(&**file, layout.index, layout.chunks_per_shard());
-        let contents = file.as_ref().map(read).transpose().map_err(|error| error.in_file(&path))?;
+        let mut contents = file.as_ref().map(read).transpose().map_err(|error| error.in_file(&path))?;
         let mut shard = Self::empty(layout, path);
+        contents.iter_mut().for_each(|contents| contents.index[kept_entries..].fill(None));
         match contents {
             Some(Contents { index, file_bytes }) if is_updatable => {
                 // New chunks must not come to lie where a damaged entry points.
@@ -198,12 +199,6 @@ impl Shard {
         read_exactly(file, bytes, range.start)
     }
 
-    /// Drops the chunks from this entry on.
-    pub fn cut_from(&mut self, entry: usize) {
-        let replaced = self.replaced.as_mut().map(|contents| &mut contents.index);
-        replaced.into_iter().chain([&mut self.index]).for_each(|index| index[entry..].fill(None));
-    }
-
     /// How many bytes of the file are neither chunks nor index, beyond half as many as the chunks have.
     pub fn excess_garbage_bytes(&self) -> u64 {
         let live_bytes: u64 = self.index.iter().flatten().map(ranges::len).fold(0, u64::saturating_add);
@@ -233,7 +228,10 @@ impl Shard {
         let file = self.file(files)?;
         let format = self.format.expect("only a file with an index is updated");
         file.sync().map_err(failure("sync", &self.path))?;
-        write_all_at(&*file, &format.encode(&self.index), 0).map_err(failure("write the index", &self.path))?;
+        let index = format.encode(&self.index);
+        // A write that fails halfway may have stopped inside an entry, so a second one tries to leave it whole.
+        let written = write_all_at(&*file, &index, 0).inspect_err(|_| drop(write_all_at(&*file, &index, 0)));
+        written.map_err(failure("write the index", &self.path))?;
         file.sync().map_err(failure("sync", &self.path))?;
         if self.reserved_end > self.end {
             file.set_size(self.end).map_err(failure("shorten the file", &self.path))?;

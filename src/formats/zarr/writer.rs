@@ -149,7 +149,7 @@ impl Writer {
             }
             if let Entry::Vacant(vacant) = self.changed.entry(id) {
                 let layout = &layouts[id.array];
-                vacant.insert(Shard::begin(&self.files, layout, layout.path_of(id))?);
+                vacant.insert(Shard::begin(&self.files, layout, layout.path_of(id), layout.chunks_per_shard())?);
                 self.changed_entries += layout.chunks_per_shard();
             }
             self.open.push_back(id);
