@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 use std::time::Duration;
+use std::{slice, thread};
 
 use fcoll::storage::AlignedBuffer;
 use fcoll::{Communicator, WriteBatch};
@@ -13,10 +13,11 @@ use fcoll::{Communicator, WriteBatch};
 use crate::place::{MIB, Place, default_options, every, open_alone};
 
 const PIECE_BYTES: usize = 64;
+const FILE_BYTES: usize = 8 * MIB;
 const PAGE_BYTES: usize = 4096;
 
 fn rounds() -> usize {
-    std::env::var("FCOLL_TEST_ROUNDS").map_or(12, |rounds| rounds.parse().unwrap())
+    std::env::var("FCOLL_TEST_ROUNDS").map_or(24, |rounds| rounds.parse().unwrap())
 }
 
 /// Runs `main`, and meanwhile `beside` over and over.
@@ -40,62 +41,65 @@ fn race(mut beside: impl FnMut() + Send, main: impl FnOnce()) {
 }
 
 /// Returns a step that writes every other piece of `ranges` in one call.
-fn strided_writer(path: &Path, ranges: Vec<Range<usize>>) -> impl FnMut() + Send {
+fn strided_writer(path: &Path, ranges: &[Range<usize>]) -> impl FnMut() + Send {
     let mut file = open_alone(path).unwrap();
     let data = vec![b'B'; ranges.iter().map(Range::len).max().unwrap() / 2];
     move || {
         let mut batch = WriteBatch::new();
-        for range in &ranges {
+        for range in ranges {
             batch.push(range.start as u64, &every(PIECE_BYTES, 2 * PIECE_BYTES), &data[..range.len() / 2]);
         }
         file.write_batch(batch).unwrap();
     }
 }
 
-/// In each round `write` fills `own` with a new letter, which must then be there in the cache and after a sync.
-fn keeps_its_bytes(path: &Path, own: Range<usize>, strided: Vec<Range<usize>>, mut write: impl FnMut(&[u8], u64)) {
-    let reader = std::fs::File::open(path).unwrap();
+/// In each round, `write` fills `own` of a new file while the strided writer is at work. The bytes must then be there.
+fn keeps_its_bytes(own: Range<usize>, strided: &[Range<usize>], write: impl Fn(&Path, &[u8], u64)) {
     let mut letters = AlignedBuffer::zeroed(own.len());
+    letters.fill(b'A');
     let mut stored = vec![0; own.len()];
-    race(strided_writer(path, strided), || {
-        for round in 0..rounds() {
-            letters.fill(b'a' + (round % 26) as u8);
-            write(&letters, own.start as u64);
-            for moment in ["at once", "after a sync"] {
-                reader.read_exact_at(&mut stored, own.start as u64).unwrap();
-                assert!(stored == *letters, "bytes of {own:?} are lost in round {round}, {moment}");
-                reader.sync_data().unwrap();
-            }
-            // Later rounds should meet a cold cache as well as a warm one.
-            if round % 2 == 0 {
-                rustix::fs::fadvise(&reader, 0, None, rustix::fs::Advice::DontNeed).unwrap();
-            }
+    let mut random = fastrand::Rng::with_seed(0);
+    for round in 0..rounds() {
+        let place = Place::new();
+        let plain = std::fs::File::create_new(&place.path).unwrap();
+        // Holes come into the cache at once, and old bytes only from the device.
+        match round % 4 {
+            0 => plain.write_all_at(&vec![b'.'; FILE_BYTES], 0).unwrap(),
+            _ => plain.set_len(FILE_BYTES as u64).unwrap(),
         }
-    });
+        race(strided_writer(&place.path, strided), || {
+            thread::sleep(Duration::from_micros(random.u64(0..1500)));
+            write(&place.path, &letters, own.start as u64);
+        });
+        for moment in ["in the cache", "on the device"] {
+            plain.read_exact_at(&mut stored, own.start as u64).unwrap();
+            assert!(stored == *letters, "bytes of {own:?} are lost {moment} in round {round}");
+            plain.sync_data().unwrap();
+            rustix::fs::fadvise(&plain, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+        }
+    }
 }
 
 #[test]
 fn a_write_only_neighbour_loses_nothing() {
     // The strided writer has half a cell, one and a half, or exactly one.
     for border in [MIB, 3 * MIB, 2 * MIB] {
-        let place = Place::new();
-        std::fs::write(&place.path, vec![b'.'; border + 4 * MIB]).unwrap();
-        let write_only = std::fs::File::options().write(true).open(&place.path).unwrap();
-        let mut file = default_options().adopt(&Communicator::solo(), write_only).unwrap();
-        let write = |bytes: &[u8], offset| assert_eq!(file.write_at(offset, bytes).unwrap().bytes, 4 << 20);
-        keeps_its_bytes(&place.path, border..border + 4 * MIB, std::iter::once(0..border).collect(), write);
+        keeps_its_bytes(border..border + 4 * MIB, slice::from_ref(&(0..border)), |path, bytes, offset| {
+            let write_only = std::fs::File::options().write(true).open(path).unwrap();
+            let mut file = default_options().adopt(&Communicator::solo(), write_only).unwrap();
+            file.write_at(offset, bytes).unwrap();
+        });
     }
 }
 
 #[test]
 fn a_direct_neighbour_loses_nothing() {
-    // The neighbour has the rest of a cell, the start of the next, or one page in the middle of a strided call.
-    for own in [3 * MIB..4 * MIB, 2 * MIB..3 * MIB, 3 * MIB..3 * MIB + PAGE_BYTES] {
-        let place = Place::new();
-        std::fs::write(&place.path, vec![b'.'; 6 * MIB]).unwrap();
-        let direct = std::fs::File::options().write(true).custom_flags(libc::O_DIRECT).open(&place.path).unwrap();
-        let strided = vec![0..own.start, own.end..6 * MIB];
-        keeps_its_bytes(&place.path, own, strided, |bytes, offset| direct.write_all_at(bytes, offset).unwrap());
+    // The neighbour has the rest of a cell, the start of one, or one page in the middle of a strided call.
+    for own in [5 * MIB..6 * MIB, 4 * MIB..5 * MIB, 5 * MIB..5 * MIB + PAGE_BYTES] {
+        keeps_its_bytes(own.clone(), &[0..own.start, own.end..FILE_BYTES], |path, bytes, offset| {
+            let direct = std::fs::File::options().write(true).custom_flags(libc::O_DIRECT).open(path).unwrap();
+            direct.write_all_at(bytes, offset).unwrap();
+        });
     }
 }
 

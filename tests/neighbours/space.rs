@@ -12,8 +12,8 @@ fn reading_a_sparse_file_in_memory_allocates_nothing() {
     let memory = std::fs::File::from(rustix::fs::memfd_create("sparse", rustix::fs::MemfdFlags::CLOEXEC).unwrap());
     memory.set_len(FILE_BYTES as u64).unwrap();
     let mut file = default_options().adopt(&Communicator::solo(), memory.try_clone().unwrap()).unwrap();
-    file.set_view(0, &every(64, 2048)).unwrap();
-    let mut back = vec![1_u8; FILE_BYTES / 32];
+    file.set_view(0, &every(256, 2048)).unwrap();
+    let mut back = vec![1_u8; FILE_BYTES / 8];
     assert_eq!(file.read_all(&mut back).unwrap().bytes, back.len() as u64);
     assert!(back == vec![0; back.len()]);
     assert_eq!(memory.metadata().unwrap().blocks(), 0);
