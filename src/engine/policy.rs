@@ -313,6 +313,11 @@ pub(super) fn storing(
         true => LOCAL_INLINE_BYTES,
         false => 0,
     };
+    // A read of cached bytes is only a copy. One across short holes sweeps its range in order, so the kernel's reading
+    // ahead keeps the device busy, and several such reads at once would only upset that.
+    let needs_no_overlap = terms.is_cached || (has_short_pieces_and_holes(terms) && !is_sparse(terms));
+    let inline_window_read_bytes =
+        if geometry.local && !needs_no_overlap { inline_bytes.min(LOCAL_QUEUED_READ_BYTES) } else { inline_bytes };
     let read_gap_bytes = if geometry.local { LOCAL_GAP_BYTES } else { SHARED_GAP_BYTES };
     // The edge of a direct call should reach the device while that is still busy, and not at the sync.
     let writeback_bytes = if direct.applies { LONG_PIECE_BYTES } else { WRITEBACK_BYTES };
@@ -328,7 +333,7 @@ pub(super) fn storing(
             && has_short_pieces_and_holes(terms),
         read_gap_bytes,
         inline_bytes,
-        inline_window_read_bytes: if geometry.local { inline_bytes.min(LOCAL_QUEUED_READ_BYTES) } else { inline_bytes },
+        inline_window_read_bytes,
         writeback_bytes: geometry.direct_by_default.then_some(writeback_bytes),
         windows_in_flight: windows_in_flight as usize,
         windows_held: windows_held as usize,
