@@ -159,7 +159,8 @@ impl Engine {
                 small::store(&mut writer, &requests, &terms.facts)?;
                 return participant.status.verdict().map(|()| Decision::Finished);
             }
-            terms.is_mappable = target.setup.file.mappable(Direction::Write).is_some();
+            let is_mappable = target.setup.file.mappable(Direction::Write).is_some();
+            planning::set_mappable(&mut terms, is_mappable, &target.setup.hints);
             // Planning comes before the file grows, so that a call which cannot be planned leaves it untouched.
             planned_on_rank_0 = Some(target.plan(&terms)?);
             terms.is_extended = target.allocate(&terms);

@@ -46,6 +46,17 @@ pub(super) fn sieves(terms: &Terms, cycle: Cycle, hints: &ResolvedHints) -> bool
     has_own_windows && policy::may_sieve(terms, hints)
 }
 
+/// Tells the terms of a write whether its file can be mapped.
+///
+/// A rank maps only the cells of which it touches every page itself. Ranks that share a cell therefore do not count as
+/// disjoint, and an aggregator puts the cell together.
+pub(super) fn set_mappable(terms: &mut Terms, is_mappable: bool, hints: &ResolvedHints) {
+    terms.is_mappable = is_mappable;
+    if terms.ranks_share_cells && policy::maps_cells(terms, hints) {
+        terms.facts.disjoint = false;
+    }
+}
+
 /// The machine as the strategies should see it. To them, the cells of a mapped write are the file system's blocks.
 pub(super) fn machine_for<'a>(terms: &Terms, machine: &'a Machine, hints: &ResolvedHints) -> Cow<'a, Machine> {
     if policy::maps_cells(terms, hints) {

@@ -98,7 +98,7 @@ impl<'a> Preview<'a> {
         let all = all.ok_or_else(|| Error::invalid("a call needs at least one rank"))?;
         let fits = if direction == Direction::Write { all.carried.is_some() } else { all.preloaded };
         let mut terms = all.into_terms(direction, &regions);
-        terms.is_mappable = geometry.local;
+        planning::set_mappable(&mut terms, geometry.local, hints);
         let is_small = fits && planning::has_small_calls(machine.ranks(), hints) && !policy::may_sieve(&terms, hints);
         Ok(Self { machine, geometry, hints, terms, is_small })
     }

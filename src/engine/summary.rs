@@ -10,6 +10,7 @@ use super::ranges;
 use super::regions::Regions;
 use super::share::Entry;
 use super::terms::Terms;
+use crate::storage::CELL_BYTES;
 use crate::strategies::{Direction, Facts, WINDOW_BYTES};
 use crate::{Error, ErrorKind, Result};
 
@@ -34,6 +35,8 @@ pub(super) struct Summary {
     /// While `disjoint`, the ranks' field arrays, which may prove more than their ranges do.
     field_arrays: Vec<Range<u64>>,
     has_field_arrays: bool,
+    /// Whether two ranks may have bytes in one cell of a mapping.
+    ranks_share_cells: bool,
     /// The OR of all granules, whose lowest bit divides every offset and length.
     granules: u64,
     regions_digest: Option<u64>,
@@ -56,6 +59,7 @@ impl Summary {
             disjoint: true,
             field_arrays: field_arrays.to_vec(),
             has_field_arrays: !field_arrays.is_empty(),
+            ranks_share_cells: false,
             granules: 0,
             regions_digest: regions.digest(),
             carried: None,
@@ -96,6 +100,7 @@ impl Summary {
             return Err(Error::new(ErrorKind::Mismatch, cause));
         }
         self.disjoint = self.disjoint && higher.disjoint && self.absorb_field_arrays(&mut higher);
+        self.ranks_share_cells |= higher.ranks_share_cells || share_a_cell(&self.range, &higher.range);
         let range = ranges::hull(self.range(), higher.range());
         if ranges::len(&range) > WINDOW_BYTES {
             let lower_ranges = listed_or_whole(&mut self.occupied, &self.range);
@@ -164,12 +169,18 @@ impl Summary {
             stored_bytes,
             occupied,
             ranks_keep_apart: self.disjoint && !self.has_field_arrays,
+            ranks_share_cells: self.ranks_share_cells,
             has_visitor: regions.visitor.is_some(),
             is_mappable: false,
             is_cached: false,
             is_extended: false,
         }
     }
+}
+
+fn share_a_cell(one: &Range<u64>, other: &Range<u64>) -> bool {
+    let [cells, other_cells] = [one, other].map(|range| ranges::aligned_around(range, CELL_BYTES));
+    !one.is_empty() && !other.is_empty() && !ranges::intersection(&cells, &other_cells).is_empty()
 }
 
 /// Takes `listed`, which stands for `whole` if it is empty.

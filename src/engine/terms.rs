@@ -19,6 +19,8 @@ pub(super) struct Terms {
     pub(super) occupied: Vec<Range<u64>>,
     /// Whether no rank has a byte between the first and the last of another.
     pub(super) ranks_keep_apart: bool,
+    /// Whether two ranks may have bytes in one cell of a mapping.
+    pub(super) ranks_share_cells: bool,
     pub(super) has_visitor: bool,
     /// Whether rank 0 can map the file for writing.
     pub(super) is_mappable: bool,

@@ -152,3 +152,19 @@ fn a_cell_is_mapped_only_if_the_call_writes_to_all_its_pages() {
         assert_same_bytes(&scratch.bytes(), &expected, "the file");
     }
 }
+
+#[test]
+fn ranks_that_share_a_cell_have_it_mapped_by_an_aggregator() {
+    let piece = Datatype::byte().contiguous(512).unwrap().resized(0, 1024).unwrap();
+    let scratch = Scratch::holding(b"");
+    let stored = LocalStorage::default().open(&scratch.path, OpenMode::UPDATE).unwrap();
+    let is_mappable = stored.mappable(fcoll::storage::Direction::Write).is_some();
+    let mapped_bytes = scratch.run(4, &hints("auto"), |rank, file| {
+        file.set_view(rank as u64 * MIB, &piece)?;
+        file.write_all(&vec![b'A'; MIB as usize / 2])?;
+        Ok(file.statistics().mapped_bytes)
+    });
+    assert_eq!(mapped_bytes.iter().sum::<u64>(), u64::from(is_mappable) * 2 * MIB);
+    let records = [[b'A'; 512], [0; 512]].concat().repeat(4096);
+    assert_same_bytes(&scratch.bytes(), &records[..records.len() - 512], "the file");
+}
