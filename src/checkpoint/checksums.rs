@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::array::{ArrayInfo, Damage, overlapping};
 use super::header::{BLOCK_BYTES, CHECKSUM_BYTES, Header};
 use crate::storage::{StorageFile, read_full_at};
+use crate::strategies::ranges::joined;
 use crate::{Datatype, Error, ErrorKind, Result, Visitor, WindowView};
 
 /// The entries of 16 GiB. Beyond that, the kernel's read-ahead has taken over.
@@ -18,14 +19,7 @@ fn checksum(block: &[u8]) -> [u8; CHECKSUM_BYTES as usize] {
 /// Sorts ranges and joins those that touch.
 pub(super) fn union(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
     ranges.sort_by_key(|range| range.start);
-    ranges.dedup_by(|later, earlier| {
-        let touch = later.start <= earlier.end;
-        if touch {
-            earlier.end = earlier.end.max(later.end);
-        }
-        touch
-    });
-    ranges
+    joined(ranges, 0).collect()
 }
 
 /// Computes the checksums of the windows that this rank writes, and refuses a window with a gap.
