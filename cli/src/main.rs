@@ -3,14 +3,17 @@
 mod bench;
 mod chart;
 mod checkpoint;
+mod convert;
 mod explain;
 mod hint_flags;
 mod info;
+mod inspect;
 mod measure;
 mod ranks;
 mod run;
 mod scratch;
 mod simulation;
+mod stored;
 mod tune;
 mod words;
 mod workload;
@@ -19,7 +22,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// Benchmark, tune, launch and inspect collective parallel I/O.
+/// Benchmark, tune, launch, inspect and convert collective parallel I/O.
 #[derive(Parser)]
 #[command(name = "fcoll", version)]
 struct Cli {
@@ -39,8 +42,10 @@ enum Command {
     Tune(Box<tune::Args>),
     /// Start a program's ranks as processes of this machine.
     Run(run::Args),
-    /// List a checkpoint's arrays and metadata.
-    Inspect(checkpoint::inspect::Args),
+    /// List what a dataset, a checkpoint or an npy file holds.
+    Inspect(inspect::Args),
+    /// Copy a dataset, a checkpoint, a series or an npy file into a new dataset.
+    Convert(Box<convert::Args>),
     /// Check every bit of checkpoints against their checksums.
     Verify(checkpoint::verify::Args),
 }
@@ -53,7 +58,8 @@ impl Command {
             Self::Explain(args) => explain::run(&args),
             Self::Tune(args) => tune::run(&args),
             Self::Run(args) => run::run(&args),
-            Self::Inspect(args) => checkpoint::inspect::run(&args),
+            Self::Inspect(args) => inspect::run(&args),
+            Self::Convert(args) => convert::run(&args),
             Self::Verify(args) => checkpoint::verify::run(&args),
         }
     }

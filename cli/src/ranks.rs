@@ -17,7 +17,7 @@ const MAX_DEFAULT_RANKS: usize = 16;
 /// A simulated cluster has this many unless it is told otherwise.
 const DEFAULT_SIMULATED_RANKS: usize = 32;
 /// More threads or processes than one machine can start.
-const MAX_LOCAL_RANKS: usize = 16_384;
+pub const MAX_LOCAL_RANKS: usize = 16_384;
 
 /// The flags that say how many ranks there are, and how they talk.
 #[derive(clap::Args)]
@@ -51,10 +51,9 @@ impl RankArgs {
         default_ranks: Option<usize>,
         body: impl Fn(Communicator, Option<&Simulation>) -> Result<ExitCode> + Sync,
     ) -> Result<ExitCode> {
-        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_RANKS));
         let asked = self.ranks.map(NonZeroUsize::get);
         let ranks = asked.or(default_ranks).or(self.simulation.simulate.then_some(DEFAULT_SIMULATED_RANKS));
-        let ranks = ranks.unwrap_or_else(cores);
+        let ranks = ranks.unwrap_or_else(one_per_core);
         if let Some(simulation) = self.simulation.build(ranks)? {
             ensure!(
                 Launch::detect() == Launch::Plain,
@@ -90,6 +89,11 @@ impl RankArgs {
             (Launch::Mpi, _) => bail!("under an MPI launcher, the transport can only be mpi"),
         }
     }
+}
+
+/// The default number of ranks.
+pub fn one_per_core() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_RANKS))
 }
 
 fn first_failure(codes: Vec<ExitCode>) -> ExitCode {

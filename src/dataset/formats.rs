@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::formats::format::{Access, Opened};
 use crate::formats::{netcdf, zarr};
 use crate::schema::Schema;
-use crate::storage::{OpenMode, Storage, read_full_at};
+use crate::storage::{LocalStorage, OpenMode, Storage, read_full_at};
 use crate::{Error, ErrorKind, Result};
 
 const HDF5_SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
@@ -41,6 +41,11 @@ impl Format {
             "h5" | "hdf5" => Some(Self::Hdf5),
             _ => None,
         }
+    }
+
+    /// The format of the dataset at `path`, by its first bytes. Any directory is taken for a Zarr store.
+    pub fn of_path(path: impl AsRef<Path>) -> Result<Self> {
+        Self::of_contents(&LocalStorage::default(), path.as_ref()).map_err(|error| error.in_file(path.as_ref()))
     }
 
     /// The format of what lies at `path`, whatever its name.

@@ -1,6 +1,5 @@
-//! The commands that look at checkpoints.
+//! Opening checkpoints to look at them, and `fcoll verify`.
 
-pub mod inspect;
 pub mod verify;
 
 use std::path::{Path, PathBuf};
@@ -12,7 +11,7 @@ use fcoll::{Communicator, Error};
 type Opened = (PathBuf, fcoll::Result<Checkpoint>);
 
 /// Opens the checkpoint at `path` or, one by one, those of the series in that directory.
-fn open_each(path: &Path) -> Box<dyn Iterator<Item = Opened>> {
+pub fn open_each(path: &Path) -> Box<dyn Iterator<Item = Opened>> {
     let comm = Communicator::solo();
     let only = |opened| Box::new(std::iter::once((path.to_owned(), opened)));
     if !path.is_dir() {
@@ -25,10 +24,4 @@ fn open_each(path: &Path) -> Box<dyn Iterator<Item = Opened>> {
         }
         Err(error) => only(Err(error)),
     }
-}
-
-/// Keeps names and values from a file from acting on the terminal.
-fn printable(text: impl ToString) -> String {
-    let escape = |char: char| if char.is_control() { char.escape_debug().to_string() } else { char.to_string() };
-    text.to_string().chars().map(escape).collect()
 }

@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use fcoll::ErrorKind;
 use fcoll::checkpoint::{Checkpoint, Damage};
-use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{open_each, printable};
+use super::open_each;
+use crate::words::{byte_progress, escaped};
 
 #[derive(clap::Args)]
 #[command(
@@ -22,38 +22,37 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} at {binary_bytes_per_sec}, {eta} left")?;
     let mut out = io::stdout().lock();
     let (mut any_damaged, mut any_unchecked) = (false, false);
     for (path, opened) in args.paths.iter().flat_map(|path| open_each(path)) {
         if opened.as_ref().is_ok_and(|checkpoint| !checkpoint.has_checksums()) {
-            writeln!(out, "{}: has no checksums; its header and its size agree", printable(path.display()))?;
+            writeln!(out, "{}: has no checksums; its header and its size agree", escaped(path.display()))?;
             any_unchecked = true;
             continue;
         }
-        let faults = match opened.and_then(|checkpoint| scan(checkpoint, style.clone())) {
+        let faults = match opened.and_then(scan) {
             Ok(damage) => damage.iter().map(Damage::to_string).collect(),
             Err(error) if error.kind() == ErrorKind::Damaged => vec![error.cause().to_owned()],
             Err(error) => {
-                eprintln!("fcoll: {}", printable(error));
+                eprintln!("fcoll: {}", escaped(error));
                 any_unchecked = true;
                 continue;
             }
         };
-        let path = printable(path.display());
+        let path = escaped(path.display());
         if faults.is_empty() {
             writeln!(out, "{path}: intact")?;
         }
         for fault in faults {
-            writeln!(out, "{path}: DAMAGED: {}", printable(fault))?;
+            writeln!(out, "{path}: DAMAGED: {}", escaped(fault))?;
             any_damaged = true;
         }
     }
     Ok(ExitCode::from(if any_damaged { 1 } else { 2 * u8::from(any_unchecked) }))
 }
 
-fn scan(mut checkpoint: Checkpoint, style: ProgressStyle) -> fcoll::Result<Vec<Damage>> {
-    let bar = ProgressBar::new(checkpoint.size_bytes()).with_style(style);
+fn scan(mut checkpoint: Checkpoint) -> fcoll::Result<Vec<Damage>> {
+    let bar = byte_progress(checkpoint.size_bytes());
     let damage = checkpoint.find_damage(|done_bytes| bar.set_position(done_bytes));
     bar.finish_and_clear();
     damage

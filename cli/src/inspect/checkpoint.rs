@@ -1,8 +1,6 @@
-//! `fcoll inspect`: what a checkpoint holds, from its header alone.
+//! A checkpoint's header, as text and as JSON.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use fcoll::ElementType;
@@ -10,50 +8,25 @@ use fcoll::checkpoint::{ArrayInfo, Checkpoint};
 use indicatif::HumanBytes;
 use serde_json::{Map, Value, json};
 
-use super::{open_each, printable};
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// A checkpoint, or the directory of a series.
-    path: PathBuf,
-    /// Print one line of JSON for each checkpoint.
-    #[arg(long)]
-    json: bool,
-}
-
-pub fn run(args: &Args) -> Result<ExitCode> {
-    let mut out = io::stdout().lock();
-    let mut status = ExitCode::SUCCESS;
-    for (_, opened) in open_each(&args.path) {
-        match opened {
-            Ok(checkpoint) if args.json => writeln!(out, "{}", to_json(&checkpoint)?)?,
-            Ok(checkpoint) => describe(&mut out, &checkpoint)?,
-            Err(error) => {
-                eprintln!("fcoll: {}", printable(error));
-                status = ExitCode::FAILURE;
-            }
-        }
-    }
-    Ok(status)
-}
+use crate::words::escaped;
 
 fn size_bytes(array: &ArrayInfo) -> u64 {
     array.bytes().end - array.bytes().start
 }
 
-fn describe(out: &mut impl Write, checkpoint: &Checkpoint) -> io::Result<()> {
-    let (path, size) = (printable(checkpoint.path().display()), HumanBytes(checkpoint.size_bytes()));
+pub fn describe(out: &mut impl Write, checkpoint: &Checkpoint) -> io::Result<()> {
+    let (path, size) = (escaped(checkpoint.path().display()), HumanBytes(checkpoint.size_bytes()));
     if checkpoint.has_checksums() {
         writeln!(out, "{path}: step {}, {size}, format version {}", checkpoint.step(), checkpoint.format_version())?;
     } else {
         writeln!(out, "{path}: {size}, plain safetensors without a step or checksums")?;
     }
     let names = checkpoint.arrays().map(ArrayInfo::name).chain(checkpoint.metadata_json().map(|(key, _)| key));
-    let width = names.map(|name| printable(name).chars().count()).max().unwrap_or(0).min(40);
+    let width = names.map(|name| escaped(name).chars().count()).max().unwrap_or(0).min(40);
     for array in checkpoint.arrays() {
-        write!(out, "  array     {:width$}  {array}, {}", printable(array.name()), HumanBytes(size_bytes(array)))?;
+        write!(out, "  array     {:width$}  {array}, {}", escaped(array.name()), HumanBytes(size_bytes(array)))?;
         if let Ok(element @ (ElementType::Record(_) | ElementType::Complex(_))) = array.element_type() {
-            write!(out, ", elements {}", printable(element))?;
+            write!(out, ", elements {}", escaped(element))?;
         }
         match checkpoint.saved_ranks(array.name()) {
             Some(ranks) if array.is_rank_local() => writeln!(out, ", local to each of {ranks} ranks")?,
@@ -62,12 +35,12 @@ fn describe(out: &mut impl Write, checkpoint: &Checkpoint) -> io::Result<()> {
         }
     }
     for (key, json) in checkpoint.metadata_json() {
-        writeln!(out, "  metadata  {:width$}  {}", printable(key), printable(json))?;
+        writeln!(out, "  metadata  {:width$}  {}", escaped(key), escaped(json))?;
     }
     Ok(())
 }
 
-fn to_json(checkpoint: &Checkpoint) -> Result<Value> {
+pub fn to_json(checkpoint: &Checkpoint) -> Result<Value> {
     let array = |array: &ArrayInfo| {
         json!({
             "name": array.name(),
