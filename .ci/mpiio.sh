@@ -14,4 +14,4 @@ test_on() {
 
 test_on mpich symbols suite large fortran
 PYTHON=/usr/bin/python3 HDF5_FLAGS=$(pkg-config --cflags --libs hdf5-openmpi) \
-    test_on openmpi symbols suite large fortran hdf5 pnetcdf mpi4py
+    test_on openmpi symbols suite large fortran hdf5 pnetcdf mpi4py nfs

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use fcoll::{Hints, ResolvedHints, Result, parse_size, read_text};
+use fcoll::{File, Hints, ResolvedHints, Result, parse_size, read_text};
 
 use crate::class::Class;
 use crate::mode::Mode;
@@ -11,10 +11,13 @@ use crate::mode::Mode;
 pub type Entries = Vec<(String, String)>;
 
 /// Other MPI-IO libraries' names for our hints.
-const FOREIGN: [(&str, &str); 9] = [
+const FOREIGN: [(&str, &str); 12] = [
     ("cb_nodes", "num_io_procs"),
     ("cb_buffer_size", "cb_buffer_size"),
-    ("striping_unit", "stripe_size"),
+    ("striping_unit", "striping_unit"),
+    ("striping_factor", "striping_factor"),
+    ("start_iodevice", "start_iodevice"),
+    ("romio_lustre_start_iodevice", "start_iodevice"),
     ("io_ompio_num_aggregators", "num_io_procs"),
     ("io_ompio_bytes_per_agg", "cb_buffer_size"),
     ("io_ompio_cycle_buffer_size", "cb_buffer_size"),
@@ -83,12 +86,21 @@ fn foreign_meaning(key: &str, value: &str, mode: Mode) -> Option<(String, String
     let (name, value) = if key == buffering || key == "collective_buffering" {
         let is_off = ["disable", "false"].iter().any(|off| value.eq_ignore_ascii_case(off));
         ("strategy", if is_off { "individual" } else { "auto" })
+    } else if key == "romio_ds_write" {
+        // Its third value, `automatic`, promises nothing either way.
+        let is = |word: &str| value.eq_ignore_ascii_case(word);
+        ("sole_writer", if is("enable") { "true" } else { is("disable").then_some("false")? })
     } else if key == direct {
         ("direct", value)
     } else {
         (FOREIGN.iter().find(|(foreign, _)| *foreign == key)?.1, value)
     };
     Some((name.into(), value.into()))
+}
+
+/// The hints that an access mode implies. Any that the user gives override them.
+pub fn implied_by(mode: Mode) -> Entries {
+    Entries::from_iter(mode.is_unique().then(|| ("sole_writer".into(), "true".into())))
 }
 
 /// `earlier` with `later` applied after it, and no key twice.
@@ -106,11 +118,21 @@ pub fn to_hints(entries: &Entries) -> Hints {
 }
 
 /// Every hint in force, also under MPI's name for it where it is a number.
-pub fn describe(hints: &ResolvedHints) -> Entries {
+fn describe(hints: &ResolvedHints) -> Entries {
     let reserved = |name: &&str| Some((name.to_string(), parse_size(&hints.get(name)?).ok()?.to_string()));
     let mut entries = hints.listing();
     entries.extend(RESERVED.iter().filter_map(reserved));
     entries.push(("collective_buffering".into(), (hints.strategy() != Some("individual")).to_string()));
     entries.push(("fcoll_version".into(), env!("CARGO_PKG_VERSION").into()));
     entries
+}
+
+/// The hints in force for `file`, and its real layout as far as they do not speak of one.
+pub fn describe_file(file: &File) -> Entries {
+    let entries = describe(file.hints());
+    let Some(stripes) = file.geometry().stripes else { return entries };
+    let has_unit = file.hints().get("stripe_size").is_some_and(|size| parse_size(&size).is_ok());
+    let mut layout = vec![("striping_factor".into(), stripes.count.to_string())];
+    layout.extend((!has_unit).then(|| ("striping_unit".into(), stripes.bytes.to_string())));
+    merged(&entries, layout)
 }

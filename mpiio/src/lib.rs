@@ -10,6 +10,7 @@ mod table;
 mod access;
 mod open_file;
 
+mod advice;
 mod hints;
 mod memory;
 mod mode;

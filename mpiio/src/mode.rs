@@ -73,6 +73,11 @@ impl Mode {
         self.has(DELETE_ON_CLOSE)
     }
 
+    /// Whether the program promises that the file is open nowhere else.
+    pub fn is_unique(self) -> bool {
+        self.has(UNIQUE_OPEN)
+    }
+
     pub fn is_sequential(self) -> bool {
         self.has(SEQUENTIAL)
     }

@@ -11,6 +11,7 @@ use fcoll::comm::Value;
 use fcoll::storage::{Backend, LocalStorage, Storage};
 use fcoll::{Communicator, Error, File, Independent, Result, SharedPointer};
 
+use crate::advice::SlowHoles;
 use crate::class::Class;
 use crate::hints::{self, Entries};
 use crate::host::{DISPLACEMENT_CURRENT, Group, HostType, lock};
@@ -48,6 +49,7 @@ pub struct OpenFile {
     delete_on_close: Option<PathBuf>,
     hints: Mutex<FileHints>,
     atomic: AtomicBool,
+    slow_holes: SlowHoles,
 }
 
 /// Where this rank is in the file.
@@ -76,6 +78,7 @@ impl OpenFile {
             Ok((lower.0, lower.1.filter(|path| Some(path) == higher.1.as_ref()), lower.2))
         })?;
         let (path, mode, _) = arguments?;
+        let given = hints::merged(&hints::implied_by(mode), given);
         // MPI lets ranks spell one file's name in different ways.
         let opened_path = if common_path.is_some() { path.clone() } else { real_path(&path) };
         let mut file = mode.options().hints(hints::to_hints(&given)).open(comm, opened_path)?;
@@ -98,14 +101,18 @@ impl OpenFile {
             comm: file.communicator().clone(),
             delete_on_close: deletes.then(|| std::path::absolute(&path).unwrap_or_else(|_| path.clone())),
             path,
-            hints: Mutex::new(FileHints { given, shown: hints::describe(file.hints()) }),
+            hints: Mutex::new(FileHints { given, shown: hints::describe_file(&file) }),
             atomic: AtomicBool::new(false),
+            slow_holes: SlowHoles::watch(&file),
             file: Mutex::new(Some(file)),
         })
     }
 
     pub fn close(&self) -> Result<()> {
-        let closed = lock(&self.file).take().ok_or_else(already_closed)?.close();
+        let mut closed = lock(&self.file).take().ok_or_else(already_closed)?.close();
+        if self.mode.writes() {
+            closed = closed.and_then(|()| self.slow_holes.report(&self.comm, &self.path));
+        }
         if !self.mode.deletes_on_close() {
             return closed;
         }
@@ -198,7 +205,7 @@ impl OpenFile {
         let Some(given) = changed else { return Ok(()) };
         self.together(|file| {
             file.set_hints(hints::to_hints(&given))?;
-            *lock(&self.hints) = FileHints { given, shown: hints::describe(file.hints()) };
+            *lock(&self.hints) = FileHints { given, shown: hints::describe_file(file) };
             Ok(())
         })
     }

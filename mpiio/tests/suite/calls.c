@@ -249,7 +249,7 @@ TEST(calls, appends_from_every_rank, 2) {
 
 /* A reader sees all of a scattered write or none of it. */
 TEST(calls, atomic_mode, 2) {
-    enum { PIECES = 2000 };
+    enum { PIECES = FEWER(2000) };
     MPI_File file = open_with(MPI_MODE_CREATE | MPI_MODE_RDWR, "mapping=false");
     int atomic, values[PIECES] = {0};
     FAILS(MPI_File_set_atomicity(file, rank), MPI_ERR_NOT_SAME, "atomic");
@@ -292,6 +292,51 @@ TEST(calls, hints, 2) {
     FAILS(MPI_File_set_info(file, info), MPI_ERR_INFO_VALUE, "queue_depth");
     SHOWS("queue_depth", "5");
     MPI_Info_free(&info);
+    OK(MPI_File_close(&file));
+}
+
+TEST(calls, a_sole_writer_says_so_in_any_of_three_ways, 2) {
+    const struct { int mode; const char *given, *shown; } cases[] = {
+        {0, "", "false"},
+        {0, "romio_ds_write=automatic", "false"},
+        {0, "romio_ds_write=ENABLE", "true"},
+        {0, "sole_writer=true", "true"},
+        {MPI_MODE_UNIQUE_OPEN, "", "true"},
+        {MPI_MODE_UNIQUE_OPEN, "romio_ds_write=automatic", "true"},
+        {MPI_MODE_UNIQUE_OPEN, "romio_ds_write=disable", "false"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        lay_down("............", 12);
+        MPI_File file = open_with(MPI_MODE_WRONLY | cases[i].mode, cases[i].given);
+        SHOWS("sole_writer", cases[i].shown);
+        view_bytes(file, rank, spaced(1, MPI_BYTE, 4));
+        OK(MPI_File_write_all(file, rank ? "BBB" : "AAA", 3, MPI_BYTE, MPI_STATUS_IGNORE));
+        OK(MPI_File_close(&file));
+        HOLDS("AB..AB..AB..");
+    }
+}
+
+TEST(calls, layout_hints, 2) {
+    MPI_File file = open_with(MPI_MODE_CREATE | MPI_MODE_RDWR, "striping_factor=3 striping_unit=131072 romio_lustre_start_iodevice=1");
+    SHOWS("striping_factor", "3"), SHOWS("striping_unit", "131072"), SHOWS("start_iodevice", "1");
+    OK(MPI_File_close(&file));
+    /* As in other libraries, an unusable value is passed over. */
+    file = open_with(MPI_MODE_RDWR, "striping_factor=many start_iodevice=-7");
+    SHOWS("start_iodevice", "auto");
+    OK(MPI_File_close(&file));
+}
+
+/* Only a shared file system makes this slow. The caller looks for the advice on standard error. */
+TEST(slow, exact_writes_around_holes, 2) {
+    enum { PIECES = 256 };
+    char *letters = repeat("x", PIECES);
+    MPI_File file = open_file();
+    view_bytes(file, rank * 4 * PIECES, spaced(1, MPI_BYTE, 4));
+    double began = MPI_Wtime();
+    for (int is_late = 0; !is_late; MPI_Bcast(&is_late, 1, MPI_INT, 0, comm)) {
+        OK(MPI_File_write_at_all(file, 0, letters, PIECES, MPI_BYTE, MPI_STATUS_IGNORE));
+        is_late = MPI_Wtime() - began > 6;
+    }
     OK(MPI_File_close(&file));
 }
 

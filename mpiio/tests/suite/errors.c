@@ -79,7 +79,7 @@ TEST(errors, misuse_of_a_file, 1) {
 TEST(errors, the_hosts_own_codes_keep_their_text, 1) { FAILS(MPI_ERR_TAG, MPI_ERR_TAG, "tag"); }
 
 TEST(errors, codes_do_not_run_out, 1) {
-    for (int i = 0; i < 9000; i++) {
+    for (int i = 0; i < FEWER(9000); i++) {
         char name[32];
         sprintf(name, "missing-%d:", i);
         FAILS(MPI_File_delete(name, MPI_INFO_NULL), MPI_ERR_NO_SUCH_FILE, name);

@@ -54,7 +54,7 @@ TEST(faults, overlap_hides_a_hole, 2) {
 
 /* Rank 2 is the neighbour, and uses plain pwrite. */
 TEST(faults, a_neighbour_is_not_undone, 3) {
-    enum { PIECE = 500, ROWS = 3000 };
+    enum { PIECE = 500, ROWS = FEWER(3000) };
     char *row = repeat("C", 3 * PIECE);
     memset(row, 'A', PIECE), memset(row + PIECE, 'B', PIECE);
     char *expected = repeat(row, ROWS), *dots = repeat(".", 3 * PIECE * ROWS);
@@ -71,7 +71,8 @@ TEST(faults, a_neighbour_is_not_undone, 3) {
             write_letters(file, PIECE * ROWS);
             OK(MPI_File_close(&file));
         } else {
-            int descriptor = open(path, O_WRONLY);
+            /* Through an NFS client's cache, it would itself undo the others. */
+            int descriptor = open(path, O_WRONLY | (ON_RIG ? O_DIRECT : 0));
             rest(all);
             for (long i = 0; i < ROWS; i++) EQUAL(pwrite(descriptor, row + 2 * PIECE, PIECE, (3 * i + 2) * PIECE), PIECE);
             close(descriptor);

@@ -2,6 +2,7 @@
 #include "harness.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <sys/stat.h>
 
@@ -138,8 +139,10 @@ int count_in(const MPI_Status *status, MPI_Datatype type) {
 }
 
 long long file_size(void) {
-    struct stat status;
-    return stat(path, &status) ? -1 : status.st_size;
+    /* An NFS client would otherwise answer from its caches of names and sizes. */
+    struct statx status;
+    CHECK(!statx(AT_FDCWD, ".", AT_STATX_FORCE_SYNC, STATX_CTIME, &status));
+    return statx(AT_FDCWD, path, AT_STATX_FORCE_SYNC, STATX_SIZE, &status) ? -1 : (long long)status.stx_size;
 }
 
 long resident_kib(void) {

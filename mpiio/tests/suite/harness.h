@@ -7,6 +7,12 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Built for a rig, whose file systems take a round trip for every piece, the tests write fewer pieces. */
+#ifndef ON_RIG
+#define ON_RIG 0
+#endif
+#define FEWER(count) (ON_RIG ? (count) / 64 : (count))
+
 /* The ranks of the running test, and its file, which does not exist when it starts. */
 extern MPI_Comm comm;
 extern int rank, ranks, thread_level;

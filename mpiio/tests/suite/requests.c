@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-enum { HALF = 1 << 20 };
+enum { HALF = FEWER(FEWER(1 << 20)) };
 
 static MPI_File open_interleaved(void) {
     MPI_File file = open_file();
