@@ -3,12 +3,13 @@
 //! A header of 16 bytes is followed by each block's offset, and then the blocks. A block is one stream, or one for
 //! each plane. A stream is its length and its bytes, which are compressed unless that length is the plain one.
 
-use super::contexts::{Contexts, Effort};
+use structured_zstd::decoding::FrameDecoder;
+
 use super::deflate::Deflate;
 use super::planes::{Look, look_at};
 use super::shuffle::{shuffle, unshuffle, unshuffle_bits};
 use super::traits::{Codec, Workspace, damaged, output, room};
-use super::zstd;
+use super::zstd::{self, Effort};
 use crate::{Error, ErrorKind, Result};
 
 const HEADER_BYTES: usize = 16;
@@ -130,7 +131,7 @@ impl Blosc {
             }
             for stream in block.chunks(block.len() / header.streams(block.len())) {
                 let rest = encoded.get_mut(end + 4..)?;
-                let stream_bytes = self.put_stream(stream, rest, &mut workspace.contexts)?;
+                let stream_bytes = self.put_stream(stream, rest)?;
                 put_number(encoded, end, stream_bytes);
                 end += 4 + stream_bytes;
             }
@@ -139,20 +140,16 @@ impl Blosc {
     }
 
     /// Writes `stream` compressed if that makes it shorter, and otherwise as it is.
-    fn put_stream(&self, stream: &[u8], encoded: &mut [u8], contexts: &mut Contexts) -> Option<usize> {
-        let buffer;
+    fn put_stream(&self, stream: &[u8], encoded: &mut [u8]) -> Option<usize> {
         let compressed: &[u8] = match (look_at(stream), self.compressor) {
             (Look::Noise, _) => stream,
             (Look::Constant, BloscCompressor::Zstd) if stream.len() <= zstd::MAX_RUN_BYTES => {
                 &zstd::frame_of_run(stream[0], stream.len())
             }
-            (Look::Skewed, BloscCompressor::Zstd) => contexts.zstd_frame(stream, Effort::EntropyOnly, false),
+            (Look::Skewed, BloscCompressor::Zstd) => &zstd::compress(stream, Effort::EntropyOnly),
             // Blosc spreads its nine levels over zstd's.
-            (_, BloscCompressor::Zstd) => contexts.zstd_frame(stream, Effort::Level(2 * self.level as i32 - 1), false),
-            (_, BloscCompressor::Lz4) => {
-                buffer = lz4_flex::block::compress(stream);
-                &buffer
-            }
+            (_, BloscCompressor::Zstd) => &zstd::compress(stream, Effort::Level(2 * self.level as i32 - 1)),
+            (_, BloscCompressor::Lz4) => &lz4_flex::block::compress(stream),
             (_, BloscCompressor::Zlib) => {
                 let room_bytes = encoded.len().min(stream.len() - 1);
                 match Deflate::zlib(self.level).compress(stream, &mut encoded[..room_bytes]) {
@@ -211,19 +208,24 @@ impl Codec for Blosc {
                 flags if flags & BYTE_SHUFFLED != 0 && header.element_bytes > 1 => unshuffle,
                 flags if flags & BIT_SHUFFLED != 0 => unshuffle_bits,
                 _ => {
-                    read_streams(&header, streams, block, &mut workspace.contexts)?;
+                    read_streams(&header, streams, block, &mut workspace.zstd_decoder)?;
                     continue;
                 }
             };
             let shuffled = room(&mut workspace.block, block.len());
-            read_streams(&header, streams, shuffled, &mut workspace.contexts)?;
+            read_streams(&header, streams, shuffled, &mut workspace.zstd_decoder)?;
             regroup(header.element_bytes, shuffled, block);
         }
         Ok(header.decoded_bytes)
     }
 }
 
-fn read_streams(header: &Header, mut encoded: &[u8], block: &mut [u8], contexts: &mut Contexts) -> Result<()> {
+fn read_streams(
+    header: &Header,
+    mut encoded: &[u8],
+    block: &mut [u8],
+    zstd_decoder: &mut Option<Box<FrameDecoder>>,
+) -> Result<()> {
     let streams = header.streams(block.len());
     if !block.len().is_multiple_of(streams) {
         return Err(damaged("its Blosc blocks are not whole elements"));
@@ -233,14 +235,19 @@ fn read_streams(header: &Header, mut encoded: &[u8], block: &mut [u8], contexts:
         encoded = &encoded[4 + stream.len()..];
         if stream.len() == plain.len() {
             plain.copy_from_slice(stream);
-        } else if decompress(header.flags >> COMPRESSOR_SHIFT, stream, plain, contexts)? != plain.len() {
+        } else if decompress(header.flags >> COMPRESSOR_SHIFT, stream, plain, zstd_decoder)? != plain.len() {
             return Err(damaged("one of its Blosc streams is too short"));
         }
     }
     Ok(())
 }
 
-fn decompress(compressor: u8, stream: &[u8], plain: &mut [u8], contexts: &mut Contexts) -> Result<usize> {
+fn decompress(
+    compressor: u8,
+    stream: &[u8],
+    plain: &mut [u8],
+    zstd_decoder: &mut Option<Box<FrameDecoder>>,
+) -> Result<usize> {
     const LZ4: u8 = BloscCompressor::Lz4 as u8;
     const ZLIB: u8 = BloscCompressor::Zlib as u8;
     const ZSTD: u8 = BloscCompressor::Zstd as u8;
@@ -248,7 +255,7 @@ fn decompress(compressor: u8, stream: &[u8], plain: &mut [u8], contexts: &mut Co
         LZ4 => lz4_flex::block::decompress_into(stream, plain)
             .map_err(|error| damaged(format!("LZ4 cannot decompress it: {error}"))),
         ZLIB => Deflate::zlib(0).decompress(stream, plain),
-        ZSTD => zstd::decompress(stream, plain, contexts),
+        ZSTD => zstd::decompress(stream, plain, zstd_decoder),
         0 | 2 => {
             let cause = "it uses Blosc with blosclz or snappy; fcoll reads Blosc with zstd, lz4 and zlib";
             Err(Error::new(ErrorKind::Unsupported, cause))

@@ -21,7 +21,6 @@
 
 mod blosc;
 mod checksum;
-mod contexts;
 mod deflate;
 mod pipeline;
 mod planes;

@@ -22,8 +22,8 @@ const SAMPLES: usize = 16;
 const SAMPLE_BYTES: usize = 96;
 /// In a shorter plane the samples would cost a good part of what they can save.
 const LEAST_PLANE_BYTES: usize = 8 << 10;
-/// The longest stretch that is compared in the search for repeats.
-const MAX_STRETCH_BYTES: usize = size_of::<u128>();
+/// The longest stretch that is compared in the search for repeats. It is enough for one bit of noise in each byte.
+const MAX_STRETCH_BYTES: usize = 48;
 
 pub(super) fn look_at(plane: &[u8]) -> Look {
     if plane.len() > 1 && plane[1..] == plane[..plane.len() - 1] {
@@ -34,29 +34,33 @@ pub(super) fn look_at(plane: &[u8]) -> Look {
     }
     let pitch_bytes = (plane.len() - SAMPLE_BYTES - MAX_STRETCH_BYTES) / (SAMPLES - 1);
     let samples: Samples = std::array::from_fn(|number| number * pitch_bytes..number * pitch_bytes + SAMPLE_BYTES);
-    let chance = chance_of_equal_bytes(plane, &samples);
-    // Luck repeats a stretch of 28 bits in one comparison of 270 million.
-    let stretch_bytes = (28.0 / chance.recip().log2()).ceil() as usize;
+
+    // Luck repeats a stretch of 28 bits in one comparison of 270 million. The dullest sample decides, because the bits
+    // of noise in a float's lowest plane change with its exponent.
+    let chance_in = |sample: &Range<usize>| chance_of_equal_bytes(plane, std::slice::from_ref(sample));
+    let least_bits = samples.iter().map(chance_in).fold(1.0 / 256.0, f64::max).recip().log2();
+    let stretch_bytes = (28.0 / least_bits).ceil() as usize;
     if stretch_bytes > MAX_STRETCH_BYTES || has_repeats(plane, &samples, stretch_bytes) {
         return Look::Structured;
     }
     // Even bytes have a chance of 1/256. A tenth more leaves less than 2% for an entropy coder to gain.
-    if chance < 1.1 / 256.0 { Look::Noise } else { Look::Skewed }
+    if chance_of_equal_bytes(plane, &samples) < 1.1 / 256.0 { Look::Noise } else { Look::Skewed }
 }
 
 type Samples = [Range<usize>; SAMPLES];
 
 /// The probability that two bytes picked from the samples are equal.
-fn chance_of_equal_bytes(plane: &[u8], samples: &Samples) -> f64 {
-    let mut counts = [0_u32; 256];
+fn chance_of_equal_bytes(plane: &[u8], samples: &[Range<usize>]) -> f64 {
+    let mut counts = [0_u16; 256];
+    let mut equal_pairs = 0;
     for sample in samples {
         for &byte in &plane[sample.clone()] {
+            equal_pairs += u32::from(counts[usize::from(byte)]);
             counts[usize::from(byte)] += 1;
         }
     }
-    let total = (SAMPLES * SAMPLE_BYTES) as f64;
-    let equal_pairs: u32 = counts.iter().map(|&count| count * count.saturating_sub(1)).sum();
-    f64::from(equal_pairs) / (total * (total - 1.0))
+    let total = (samples.len() * SAMPLE_BYTES) as f64;
+    f64::from(equal_pairs) / (total * (total - 1.0) / 2.0)
 }
 
 /// Whether more than about 3% of the stretches in the samples come a second time, anywhere in the plane.
@@ -66,24 +70,30 @@ fn has_repeats(plane: &[u8], samples: &Samples, stretch_bytes: usize) -> bool {
     /// the probes from falling into step with the rows of an array.
     const PROBE_PITCH: usize = 17;
     const TELLING_HITS: usize = 3;
-    let mask = u128::MAX >> (8 * (MAX_STRETCH_BYTES - stretch_bytes));
-    let stretch_at = |position: usize| {
-        let bytes = plane[position..].first_chunk().expect("positions keep clear of the plane's end");
-        u128::from_le_bytes(*bytes) & mask
+    const ODD: u64 = 0x9E37_79B9_7F4A_7C15;
+    let word_at = |position: usize| {
+        u64::from_le_bytes(*plane[position..].first_chunk().expect("positions keep clear of the plane's end"))
     };
-    let slot_of = |stretch: u128| {
-        let folded = stretch as u64 ^ ((stretch >> 64) as u64).rotate_left(27);
-        (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - TABLE_BITS)) as usize
+    let (whole_words, last_word_bytes) = ((stretch_bytes - 1) / 8, (stretch_bytes - 1) % 8 + 1);
+    // Equal hashes are taken for equal stretches. A mistake costs only some speed or some size.
+    let hash_at = |position: usize| {
+        let mut hash = word_at(position + 8 * whole_words) << (64 - 8 * last_word_bytes) >> (64 - 8 * last_word_bytes);
+        for word in 0..whole_words {
+            hash = hash.wrapping_mul(ODD).rotate_left(29) ^ word_at(position + 8 * word);
+        }
+        hash.wrapping_mul(ODD)
     };
+    let slot_of = |hash: u64| (hash >> (64 - TABLE_BITS)) as usize;
 
-    let mut positions = [0_u32; 1 << TABLE_BITS];
+    let mut listed = [(0_u32, 0_u32); 1 << TABLE_BITS];
     for position in samples.iter().cloned().flatten() {
-        positions[slot_of(stretch_at(position))] = position as u32;
+        let hash = hash_at(position);
+        listed[slot_of(hash)] = ((hash >> 16) as u32, position as u32);
     }
     let is_hit = |&probe: &usize| {
-        let stretch = stretch_at(probe);
-        let listed = positions[slot_of(stretch)] as usize;
-        listed != probe && stretch_at(listed) == stretch
+        let hash = hash_at(probe);
+        let (listed_hash, position) = listed[slot_of(hash)];
+        listed_hash == (hash >> 16) as u32 && position as usize != probe
     };
     let probes = (0..plane.len() - MAX_STRETCH_BYTES).step_by(PROBE_PITCH);
     probes.filter(is_hit).nth(TELLING_HITS - 1).is_some()
@@ -105,6 +115,7 @@ mod tests {
         assert_eq!(look_at(&plane(|_| 7)), Look::Constant);
         assert_eq!(look_at(&noise), Look::Noise);
         assert_eq!(look_at(&two_bits), Look::Skewed);
+        assert_eq!(look_at(&plane(|index| noise[index] & if index < 50_000 { 0x80 } else { 0xE0 })), Look::Skewed);
         assert_eq!(look_at(&plane(|index| u8::from(index == 100_000))), Look::Structured);
         assert_eq!(look_at(&plane(|index| (index / 100) as u8)), Look::Structured);
         for period_bytes in [64, 5000, 60_000] {

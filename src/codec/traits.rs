@@ -1,6 +1,7 @@
 //! What a codec is, and the memory that it works in.
 
-use super::contexts::Contexts;
+use structured_zstd::decoding::FrameDecoder;
+
 use crate::{Error, ErrorKind, Result};
 
 /// One reversible step from bytes to bytes.
@@ -27,10 +28,10 @@ pub trait Codec: Send + Sync {
     }
 }
 
-/// The buffers and compression contexts that one thread reuses from chunk to chunk. They are made on first use.
+/// The buffers and decoders that one thread reuses from chunk to chunk. They are made on first use.
 #[derive(Default)]
 pub struct Workspace {
-    pub(super) contexts: Contexts,
+    pub(super) zstd_decoder: Option<Box<FrameDecoder>>,
     /// Holds a shuffled block inside a codec.
     pub(super) block: Vec<u8>,
     /// Hold what passes from one codec of a pipeline to the next.
