@@ -1,11 +1,11 @@
 #!/bin/bash
-# The npy, netCDF, HDF5 and Zarr writers and readers against real numpy, netCDF4, xarray, scipy, h5py and zarr.
+# The npy, netCDF and HDF5 writers and readers against real numpy, netCDF4, xarray, scipy and h5py.
 set -euo pipefail
 source .ci/lib.sh
 
 use_hdf5
 need_debian netcdf-bin
-need_python numpy h5py 'zarr>=3' netCDF4 xarray scipy
+need_python numpy h5py netCDF4 xarray scipy
 
 fcoll=(--package fcoll --features hdf5,ndarray)
 cargo test "${fcoll[@]}" --test formats
@@ -15,7 +15,7 @@ cargo test "${fcoll[@]}" --test formats -- --ignored --test-threads 1
 
 make_scratch
 for ranks in 1 3 8; do
-    for format in npy hdf5 zarr; do
+    for format in npy hdf5; do
         cargo run --quiet "${fcoll[@]}" --example "$format" -- "$scratch/$ranks.$format" "$ranks"
     done
 done

@@ -73,6 +73,7 @@ mod manual {
         arrays: "../docs/arrays.md",
         buffers: "../docs/buffers.md",
         checkpoints: "../docs/checkpoints.md",
+        datasets: "../docs/datasets.md",
         datatypes: "../docs/datatypes.md",
         embedding: "../docs/embedding.md",
         formats: "../docs/formats.md",

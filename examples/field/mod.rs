@@ -1,4 +1,4 @@
-//! What the `npy`, `hdf5` and `zarr` examples share: their arguments and their array.
+//! What the `npy` and `hdf5` examples share: their arguments and their array.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;

@@ -1,18 +1,15 @@
-"""Reads what the npy, hdf5 and zarr examples wrote, and checks that each element is its own linear index."""
+"""Reads what the npy and hdf5 examples wrote, and checks that each element is its own linear index."""
 
 import sys
 from pathlib import Path
 
 import h5py
 import numpy as np
-import zarr
 
 
 def read(path: Path) -> np.ndarray:
     if path.suffix == ".npy":
         return np.load(path)
-    if path.suffix == ".zarr":
-        return zarr.open_array(path, mode="r")[...]
     with h5py.File(path) as file:
         return file["field"][...]
 
