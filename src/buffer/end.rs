@@ -126,6 +126,12 @@ impl End for Sink<'_> {
 }
 
 impl Sink<'_> {
+    /// The same destination for a shorter time, after which it can be filled again.
+    #[cfg(feature = "netcdf4")]
+    pub(crate) fn reborrow(&mut self) -> Sink<'_> {
+        self.with_memory(self.memory.clone())
+    }
+
     /// Whether a number of the file may turn out not to fit.
     pub(crate) fn can_misfit(&self) -> bool {
         self.misfits.is_some()

@@ -34,7 +34,7 @@ pub type Encode<'a> = &'a mut dyn FnMut(&mut [u8]) -> Result<usize>;
 /// any method, on any rank, becomes the verdict on all of them; the cycle may then never be ended.
 pub trait ChunkStore {
     /// About how many bytes of chunks, before encoding, one rank should get in one cycle. The same on all ranks.
-    fn cycle_bytes(&self) -> u64;
+    fn cycle_bytes(&self, direction: Direction) -> u64;
 
     /// A chunk from each shard that this rank alone can write for now, for instance because it has the shard's index
     /// in memory. Other shards go to whichever rank suits the call.

@@ -130,7 +130,7 @@ impl Chunks {
         let hand =
             fragments.as_deref().map(|touched| Hand { touched, held: store.held_shards() }).map_err(Error::clone);
         let dealt = deal(&self.comm, &self.arrays, direction, self.aggregators, hand)?;
-        let space = Space::new(&self.arrays, dealt, self.comm.size(), store.cycle_bytes())?;
+        let space = Space::new(&self.arrays, dealt, self.comm.size(), store.cycle_bytes(direction))?;
         let mut fragments = fragments?;
         let cycle_of = |fragment: &Fragment| space.slot(fragment.chunk).cycle;
         fragments.sort_by_cached_key(|fragment| (cycle_of(fragment), fragment.chunk, fragment.selection));

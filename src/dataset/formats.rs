@@ -6,6 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::formats::format::{Access, Opened};
+#[cfg(feature = "netcdf4")]
+use crate::formats::netcdf4::{self, Flavour};
 use crate::formats::{netcdf, zarr};
 use crate::schema::Schema;
 use crate::storage::{LocalStorage, OpenMode, Storage, read_full_at};
@@ -23,19 +25,19 @@ pub enum Format {
     Zarr,
     /// netCDF classic: CDF-5 is written, and CDF-1 and CDF-2 are read as well.
     NetcdfClassic,
-    /// netCDF-4. It needs the feature `hdf5`.
+    /// netCDF-4. It needs the feature `netcdf4`, which `hdf5` includes.
     Netcdf4,
-    /// HDF5. It needs the feature `hdf5`.
+    /// HDF5. It needs the feature `netcdf4`, which `hdf5` includes.
     Hdf5,
 }
 
 impl Format {
     /// The format that a new dataset gets from the suffix of its path: `.zarr`, `.nc`, `.nc4`, `.cdf`, `.h5` or `.hdf5`.
-    /// `.nc` means netCDF-4 where the feature `hdf5` is on, and otherwise netCDF classic.
+    /// `.nc` means netCDF-4 where that is built in, and otherwise netCDF classic.
     pub fn of_suffix(path: impl AsRef<Path>) -> Option<Self> {
         match path.as_ref().extension()?.to_str()?.to_ascii_lowercase().as_str() {
             "zarr" => Some(Self::Zarr),
-            "nc" if cfg!(feature = "hdf5") => Some(Self::Netcdf4),
+            "nc" if cfg!(feature = "netcdf4") => Some(Self::Netcdf4),
             "nc" | "cdf" => Some(Self::NetcdfClassic),
             "nc4" => Some(Self::Netcdf4),
             "h5" | "hdf5" => Some(Self::Hdf5),
@@ -76,9 +78,12 @@ impl Format {
     pub(super) fn create(self, access: &Access, schema: &Schema) -> Result<Opened> {
         match self {
             Self::Zarr => zarr::create(access, schema),
-
             Self::NetcdfClassic => netcdf::create(access, schema),
-
+            #[cfg(feature = "netcdf4")]
+            Self::Netcdf4 => netcdf4::create(access, schema, Flavour::Netcdf),
+            #[cfg(feature = "netcdf4")]
+            Self::Hdf5 => netcdf4::create(access, schema, Flavour::Hdf5),
+            #[cfg(not(feature = "netcdf4"))]
             Self::Netcdf4 | Self::Hdf5 => Err(self.missing()),
         }
     }
@@ -86,13 +91,15 @@ impl Format {
     pub(super) fn open(self, access: &Access, writable: bool) -> Result<Opened> {
         match self {
             Self::Zarr => zarr::open(access, writable),
-
             Self::NetcdfClassic => netcdf::open(access, writable),
-
+            #[cfg(feature = "netcdf4")]
+            Self::Netcdf4 | Self::Hdf5 => netcdf4::open(access, writable),
+            #[cfg(not(feature = "netcdf4"))]
             Self::Netcdf4 | Self::Hdf5 => Err(self.missing()),
         }
     }
 
+    #[cfg(not(feature = "netcdf4"))]
     fn missing(self) -> Error {
         Error::new(ErrorKind::Unsupported, format!("{self} needs an fcoll that was built with the feature `hdf5`"))
     }

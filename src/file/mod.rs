@@ -20,7 +20,7 @@ mod worker;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use batch::Memory;
+pub(crate) use batch::Memory;
 pub use batch::{Batch, ReadBatch, WriteBatch};
 pub use handle::Independent;
 use handle::{Closer, Handle};

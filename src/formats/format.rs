@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::chunks::Piece;
 use crate::schema::Schema;
 use crate::storage::{LocalStorage, Storage};
-use crate::{ByteOrder, Communicator, Hints, Result, Sink, Source};
+use crate::{ByteOrder, Communicator, File, Hints, OpenOptions, Result, Sink, Source};
 
 /// Where a dataset lies and who opens it. All ranks have agreed on the path.
 ///
@@ -26,6 +26,15 @@ pub(crate) struct Access {
 }
 
 impl Access {
+    /// For opening the dataset's file, or a draft of it.
+    pub fn file_options(&self) -> OpenOptions {
+        let options = File::options().hints(self.hints.clone());
+        match &self.storage {
+            Some(storage) => options.storage(storage.clone()),
+            None => options,
+        }
+    }
+
     pub fn storage_or_local(&self) -> Result<Arc<dyn Storage>> {
         match &self.storage {
             Some(storage) => Ok(storage.clone()),

@@ -5,6 +5,8 @@ pub(crate) mod format;
 #[cfg(feature = "hdf5")]
 pub mod hdf5;
 pub(crate) mod netcdf;
+#[cfg(feature = "netcdf4")]
+pub(crate) mod netcdf4;
 pub mod npy;
 mod single_file;
 pub(crate) mod zarr;

@@ -6,7 +6,10 @@ use fcoll::dataset::{Dataset, Format, Restore};
 use fcoll::{Communicator, Error, ErrorKind, Result};
 
 /// The formats of this build.
-pub const FORMATS: &[Format] = &[Format::Zarr, Format::NetcdfClassic];
+pub const FORMATS: &[Format] = match cfg!(feature = "netcdf4") {
+    true => &[Format::Zarr, Format::NetcdfClassic, Format::Netcdf4, Format::Hdf5],
+    false => &[Format::Zarr, Format::NetcdfClassic],
+};
 
 pub fn directory() -> tempfile::TempDir {
     crate::rig::directory_in(env!("CARGO_TARGET_TMPDIR"))

@@ -16,7 +16,9 @@ fn every_job_is_verified_and_leaves_nothing_behind() {
         ("--job steps --format zarr --ranks 2 --read", 4),
         ("--job state --ranks 2 --read", 8),
     ];
-    for (flags, mib) in cases {
+    let with_hdf5 =
+        [("--job compressed --format hdf5 --ranks 3", 4), ("--job steps --format hdf5 --ranks 2 --read", 4)];
+    for (flags, mib) in cases.into_iter().chain(with_hdf5.into_iter().filter(|_| cfg!(feature = "hdf5"))) {
         let report = json(&mut job(&place, flags));
         assert_eq!(report["correct"], true, "{flags}");
         assert_eq!(report["bytes"].as_u64().unwrap() >> 20, mib, "{flags}");

@@ -23,7 +23,7 @@ use super::format::{Access, Opened};
 use super::single_file::{self, Writer};
 use crate::schema::Schema;
 use crate::storage::{StorageFile, read_full_at};
-use crate::{Communicator, Error, File, OpenOptions, Result};
+use crate::{Communicator, Error, File, Result};
 
 /// Most headers are read with one request of this length.
 const HEADER_REQUEST_BYTES: usize = 64 << 10;
@@ -32,7 +32,7 @@ pub(crate) fn create(access: &Access, schema: &Schema) -> Result<Opened> {
     let header = describe::describe(schema)?;
     let file_bytes = Layout::of(&header).map_err(|error| Error::invalid(error.cause()))?.records_start;
     let write_draft = |draft: &Path| {
-        let mut file = options(access).write(true).create_new(true).open(&Communicator::solo(), draft)?;
+        let mut file = access.file_options().write(true).create_new(true).open(&Communicator::solo(), draft)?;
         let signed = [&header.encode()[..], SIGNATURE, &[header.origin as u8]].concat();
         file.set_size(file_bytes)?;
         file.write_at(0, &signed)?;
@@ -53,16 +53,8 @@ pub(crate) fn open(access: &Access, writable: bool) -> Result<Opened> {
     Ok(file.into_opened(schema))
 }
 
-fn options(access: &Access) -> OpenOptions {
-    let options = File::options().hints(access.hints.clone());
-    match &access.storage {
-        Some(storage) => options.storage(storage.clone()),
-        None => options,
-    }
-}
-
 fn open_file(access: &Access, writable: bool) -> Result<(Schema, NetcdfFile)> {
-    let file = options(access).read(true).write(writable).open(&access.comm, &access.path)?;
+    let file = access.file_options().read(true).write(writable).open(&access.comm, &access.path)?;
     let mut writer = None;
     let (header, file_bytes) = access.comm.on_first_rank("open a netCDF file", || {
         if writable {

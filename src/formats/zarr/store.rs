@@ -38,7 +38,7 @@ impl ShardStore {
 }
 
 impl ChunkStore for ShardStore {
-    fn cycle_bytes(&self) -> u64 {
+    fn cycle_bytes(&self, _: Direction) -> u64 {
         CYCLE_BYTES
     }
 

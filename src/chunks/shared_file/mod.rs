@@ -1,0 +1,155 @@
+//! A chunk store for formats that keep all chunks in one file.
+
+mod index;
+mod reads;
+mod writes;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::index::{ChunkIndex, Place};
+use self::reads::Reads;
+use self::writes::{Run, Writes};
+use super::store::{Chunk, ChunkStore, Encode, Encoded};
+use crate::strategies::Direction;
+use crate::{Communicator, File, Result};
+
+/// A rank encodes this much before it learns where to put it.
+const WRITE_CYCLE_BYTES: u64 = 4 << 20;
+/// Reading ahead stops at the end of a cycle, which otherwise only bounds the lists that ranks exchange.
+const READ_CYCLE_BYTES: u64 = 256 << 20;
+
+/// Keeps encoded chunks in one file, wherever a [`ChunkIndex`] puts them.
+///
+/// In each cycle the ranks encode their chunks, rank 0 learns the lengths and places them all, and every rank then
+/// starts to write its own. Those writes go on during the next cycle or call. The index is thus ahead of the data: a
+/// format syncs the [`file`](Self::file) before it makes the index durable.
+pub struct SharedFile<I> {
+    // Fields are dropped in this order, so the writes end before an index that holds a lock lets go of it.
+    writes: Writes,
+    reads: Reads,
+    file: File,
+    /// The index.
+    pub index: I,
+    direction: Direction,
+    /// On rank 0, the start and end of each run that some rank may still be writing.
+    unfinished_runs: BTreeMap<u64, u64>,
+}
+
+impl<I: ChunkIndex> SharedFile<I> {
+    /// A store in `file`.
+    pub fn new(file: File, index: I) -> Self {
+        let storage_file = file.storage_file();
+        let geometry = storage_file.geometry();
+        let wants_direct = file.hints().direct.unwrap_or(geometry.direct_by_default);
+        let direct_alignment = geometry.direct_alignment.filter(|_| wants_direct);
+        Self {
+            writes: Writes::new(storage_file.clone(), direct_alignment, WRITE_CYCLE_BYTES),
+            reads: Reads::new(storage_file.clone(), direct_alignment),
+            file,
+            index,
+            direction: Direction::Read,
+            unfinished_runs: BTreeMap::new(),
+        }
+    }
+
+    /// Waits until every rank has written its chunks, and lends the file, to sync it or to write a header. Collective.
+    pub fn file(&mut self) -> Result<&mut File> {
+        let comm = self.file.communicator();
+        let finished = self.writes.finish().map_err(|error| error.on_rank(comm.rank()));
+        comm.settle("finish writing chunks", finished, || Ok(()))?;
+        self.unfinished_runs.clear();
+        Ok(&mut self.file)
+    }
+
+    /// Like [`file`](Self::file), at the end.
+    pub fn into_parts(mut self) -> Result<(File, I)> {
+        self.file()?;
+        Ok((self.file, self.index))
+    }
+}
+
+impl<I: ChunkIndex> ChunkStore for SharedFile<I> {
+    fn cycle_bytes(&self, direction: Direction) -> u64 {
+        match direction {
+            Direction::Write => WRITE_CYCLE_BYTES,
+            Direction::Read => READ_CYCLE_BYTES,
+        }
+    }
+
+    fn begin_cycle(&mut self, direction: Direction, chunks: &[Chunk]) -> Result<()> {
+        self.direction = direction;
+        let find = |chunk, must_wait: &mut bool| {
+            let place = self.index.find(chunk)?;
+            let is_unfinished =
+                |offset| self.unfinished_runs.range(..=offset).next_back().is_some_and(|run| offset < *run.1);
+            *must_wait |= place.is_some_and(|place| is_unfinished(place.offset));
+            Ok(place)
+        };
+        let (places, must_wait) = ask_first_rank(self.file.communicator(), chunks.to_vec(), find)?;
+        // A chunk that is still being written can neither be loaded nor give up its space.
+        if must_wait {
+            self.file()?;
+        }
+        let stored = chunks.iter().zip(places).filter_map(|(&chunk, place)| Some((chunk, place?)));
+        self.reads.begin_cycle(direction, stored.collect());
+        self.writes.begin_cycle(chunks.len());
+        Ok(())
+    }
+
+    fn load(&mut self, chunk: Chunk, max_bytes: usize) -> Result<Option<Encoded<'_>>> {
+        self.reads.load(chunk, max_bytes)
+    }
+
+    fn store(&mut self, chunk: Chunk, max_bytes: usize, encode: Encode<'_>) -> Result<()> {
+        self.writes.store(chunk, max_bytes, encode)
+    }
+
+    fn end_cycle(&mut self) -> Result<()> {
+        if self.direction == Direction::Read {
+            return Ok(());
+        }
+        let place = |run: Run, (): &mut ()| {
+            let start = self.index.reserve(run.len_bytes, run.alignment_bytes)?;
+            let mut offset = start;
+            for &(chunk, len_bytes) in &run.chunks {
+                self.index.record(chunk, Place { offset, len_bytes, skipped_codecs: 0 })?;
+                offset += len_bytes;
+            }
+            if run.is_queued() {
+                self.unfinished_runs.insert(start, offset);
+            }
+            Ok(start)
+        };
+        let (offsets, ()) = ask_first_rank(self.file.communicator(), self.writes.runs(), place)?;
+        self.writes.start(offsets)
+    }
+}
+
+/// Has rank 0 answer every rank's questions, in rank order, and keep a note that all ranks get. Its first error is the
+/// verdict on all ranks.
+fn ask_first_rank<Question, Answer, Note>(
+    comm: &Communicator,
+    questions: Vec<Question>,
+    mut answer: impl FnMut(Question, &mut Note) -> Result<Answer>,
+) -> Result<(Vec<Answer>, Note)>
+where
+    Question: Serialize + DeserializeOwned,
+    Answer: Serialize + DeserializeOwned,
+    Note: Serialize + DeserializeOwned + Default,
+{
+    let all_questions = comm.gather(0, questions)?;
+    let mut replies = Vec::new();
+    let note = comm.on_first_rank("look up chunks", || {
+        let mut note = Note::default();
+        for (rank, questions) in all_questions.into_iter().flatten().enumerate().filter(|(_, asked)| !asked.is_empty())
+        {
+            let answers = questions.into_iter().map(|question| answer(question, &mut note));
+            replies.push((rank, answers.collect::<Result<Vec<_>>>()?));
+        }
+        Ok(note)
+    })?;
+    Ok((comm.sparse_exchange(replies)?.pop().map_or(Vec::new(), |(_, answers)| answers), note))
+}
