@@ -22,6 +22,7 @@
 mod blosc;
 mod checksum;
 mod deflate;
+mod fletcher;
 mod pipeline;
 mod planes;
 mod shuffle;
