@@ -231,8 +231,9 @@ impl Editor {
         self.exclusion.check()?;
         let file = &*self.storage_file;
         let written = write_all_at(file, superblock.stamp.bytes(), superblock.base_offset).and_then(|()| file.sync());
+        written.map_err(|error| Error::io("commit the superblock", &error))?;
         self.state.superblock = superblock;
-        written.map_err(|error| Error::io("commit the superblock", &error))
+        Ok(())
     }
 
     /// The size to cut the file to, if it is longer than the last commit needs.
@@ -243,6 +244,18 @@ impl Editor {
         }
         self.allocated_end_offset = 0;
         self.exclusion.check().map(|()| Some(end_offset))
+    }
+}
+
+impl Drop for Editor {
+    /// Gives back the space that was allocated ahead, if the dataset failed or was not closed.
+    fn drop(&mut self) {
+        let Superblock { base_offset, end_address, .. } = self.state.superblock;
+        let end_offset = base_offset + end_address.max(self.space.end());
+        if self.allocated_end_offset > end_offset && self.exclusion.check().is_ok() {
+            // If this fails, the next writer cuts the file.
+            let _ = self.storage_file.set_size(end_offset);
+        }
     }
 }
 

@@ -65,6 +65,10 @@ impl Space {
         Self { base_offset, end, free: Ranges::default(), retired: Ranges::default(), uncommitted: Ranges::default() }
     }
 
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
     /// Finds `len_bytes` at an address whose offset is a multiple of `alignment_bytes`.
     pub fn allocate(&mut self, len_bytes: u64, alignment_bytes: u64) -> u64 {
         let base_offset = self.base_offset;
