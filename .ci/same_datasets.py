@@ -9,7 +9,7 @@ import xarray as xr
 def load(path: str) -> xr.Dataset:
     dataset = xr.load_dataset(path, engine="zarr" if path.endswith(".zarr") else "netcdf4")
     # Zarr has no unlimited dimension of its own, so fcoll names it in an attribute.
-    dataset.attrs = {name: value for name, value in dataset.attrs.items() if not name.startswith("_")}
+    dataset.attrs.pop("unlimited_dimension", None)
     return dataset
 
 

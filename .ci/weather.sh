@@ -8,7 +8,7 @@ need_python xarray netCDF4 'zarr>=3' mypy
 mypy --strict --cache-dir target/mypy .ci/same_datasets.py
 
 make_scratch
-suffixes=(cdf)
+suffixes=(zarr cdf)
 
 cargo build -q --example weather --bin fcoll
 fcoll=target/debug/fcoll

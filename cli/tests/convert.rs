@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tempfile::tempdir;
 
 /// The suffixes of this build's formats.
-const SUFFIXES: &[&str] = &["cdf"];
+const SUFFIXES: &[&str] = &["zarr", "cdf"];
 
 /// Whether the command succeeded, and all that it printed.
 fn fcoll(directory: &Path, arguments: &str) -> (bool, String) {

@@ -3,6 +3,7 @@
 
 mod calls;
 mod crashes;
+mod kill;
 mod model;
 mod parts;
 #[path = "../model/rig.rs"]
