@@ -2,6 +2,7 @@
 
 use super::header::{Header, SIGNED_BYTES, padded};
 use super::parse::damaged;
+use crate::strategies::WINDOW_BYTES;
 use crate::{Error, Result};
 
 /// The data and the records of a new file begin at a page, so that whole pages of them can bypass the cache.
@@ -30,14 +31,24 @@ pub(super) struct Slab {
 /// Gives the variables of a new header their offsets. They saturate, and [`Layout::of`] then refuses them.
 pub(super) fn place(header: &mut Header) {
     let mut end = header.end_bytes + SIGNED_BYTES;
-    for with_records in [false, true] {
-        end = end.checked_next_multiple_of(PAGE_BYTES).unwrap_or(u64::MAX);
+    for (with_records, alignment_bytes) in [(false, PAGE_BYTES), (true, record_alignment_bytes(header))] {
+        end = end.checked_next_multiple_of(alignment_bytes).unwrap_or(u64::MAX);
         for number in 0..header.variables.len() {
             if header.has_records(&header.variables[number]) == with_records {
                 header.variables[number].offset_bytes = end;
                 end = end.saturating_add(padded(header.slab_bytes(&header.variables[number])));
             }
         }
+    }
+}
+
+/// The records are aligned as far as their length lets all of them be. A record of whole windows then takes no more
+/// windows than it must, and two appends share none. The gap before the first is shorter than one record, or a page.
+fn record_alignment_bytes(header: &Header) -> u64 {
+    let with_records = header.variables.iter().filter(|variable| header.has_records(variable));
+    match with_records.map(|variable| padded(header.slab_bytes(variable))).fold(0, u64::saturating_add) {
+        0 => PAGE_BYTES,
+        record_bytes => (1 << record_bytes.trailing_zeros()).clamp(PAGE_BYTES, WINDOW_BYTES),
     }
 }
 
