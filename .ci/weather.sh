@@ -8,9 +8,14 @@ need_python xarray netCDF4 'zarr>=3' mypy
 mypy --strict --cache-dir target/mypy .ci/same_datasets.py
 
 make_scratch
-suffixes=(zarr cdf)
+# With this feature, .nc is netCDF-4. Classic files end in .cdf.
+features=(--features fcoll-cli/hdf5)
+suffixes=(zarr cdf nc h5)
 
-cargo build -q --example weather --bin fcoll
+DATASET_KILLS=25 cargo test -q "${features[@]}" --test dataset kill::
+cargo test -q "${features[@]}" --test convert
+
+cargo build -q "${features[@]}" --example weather --bin fcoll
 fcoll=target/debug/fcoll
 weather=(target/debug/examples/weather --size 37)
 

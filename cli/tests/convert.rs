@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tempfile::tempdir;
 
 /// The suffixes of this build's formats.
-const SUFFIXES: &[&str] = &["zarr", "cdf"];
+const SUFFIXES: &[&str] = if cfg!(feature = "hdf5") { &["zarr", "cdf", "nc", "h5"] } else { &["zarr", "nc"] };
 
 /// Whether the command succeeded, and all that it printed.
 fn fcoll(directory: &Path, arguments: &str) -> (bool, String) {

@@ -20,6 +20,8 @@ const TEST: &str = "kill::a_killed_writer_loses_no_synced_step_and_leaves_no_hal
 const KILLS_PER_DATASET: u64 = 5;
 /// A victim that has so many steps cuts some away, which keeps checking them quick.
 const MOST_STEPS: u64 = 5;
+/// A victim that took longer than this to sync twice was held up, and says nothing about the next.
+const SLOWEST_PACE: Duration = Duration::from_secs(3);
 
 /// The shapes of the two fields. Now and then the plain one is large enough to bypass the page cache.
 fn fields(kill: u64) -> [(&'static str, [u64; 2]); 2] {
@@ -108,7 +110,7 @@ fn start_and_kill(order: String, random: &mut Rng, record: &mut Record, pace: &m
     if pace.is_none() || random.u8(..3) > 0 {
         let start = Instant::now();
         lines.by_ref().filter(|line| record.note(line)).nth(1).expect("the victim syncs twice");
-        *pace = Some(start.elapsed());
+        *pace = Some(start.elapsed().min(SLOWEST_PACE));
     }
     thread::sleep(pace.unwrap().mul_f64(random.f64()));
     victim.kill().unwrap();
