@@ -2,10 +2,10 @@
 
 use std::env;
 
-use fcoll::{File, Hints, ResolvedHints, Result, parse_size, read_text};
+use fcoll::{File, Hints, ResolvedHints, Result, parse_size};
 
-use crate::class::Class;
 use crate::mode::Mode;
+use crate::romio_hints;
 
 /// Keys and values, in the order in which they apply.
 pub type Entries = Vec<(String, String)>;
@@ -29,33 +29,23 @@ const FOREIGN: [(&str, &str); 12] = [
 /// The names that MPI reserves, whose values are plain numbers.
 const RESERVED: [&str; 3] = ["cb_nodes", "cb_buffer_size", "striping_unit"];
 
-const MAX_HINTS_FILE_BYTES: u64 = 64 << 10;
-
-/// What a job script set for ROMIO or OMPIO.
-fn from_job_script() -> Result<Entries> {
+/// What a job script or the site set for OMPIO or ROMIO, under our names. Unusable values are left out.
+fn from_job_script(mode: Mode) -> Entries {
     let mca = |(name, _): &(&str, &str)| Some((name.to_string(), env::var(format!("OMPI_MCA_{name}")).ok()?));
-    let mut entries: Entries =
-        FOREIGN.iter().filter(|(name, _)| name.starts_with("io_ompio_")).filter_map(mca).collect();
-    // ROMIO overlooks a missing file, so scripts that name one have always worked.
-    if let Some(path) = env::var_os("ROMIO_HINTS").filter(|path| std::fs::exists(path).unwrap_or(false)) {
-        let text = read_text(path, MAX_HINTS_FILE_BYTES).map_err(|error| Class::INFO_VALUE.error(error))?;
-        let entry = |line: &str| {
-            let mut words = line.split_whitespace().map(String::from);
-            Some((words.next()?, words.next()?))
-        };
-        entries.extend(text.split(['\n', '\r']).filter_map(entry));
-    }
-    Ok(entries)
+    let variables = FOREIGN.iter().filter(|(name, _)| name.starts_with("io_ompio_")).filter_map(mca);
+    // A later entry overrides an earlier one, and in ROMIO's file the first line for a key wins.
+    let entries = variables.chain(romio_hints::read().into_iter().rev());
+    let usable = entries.filter_map(|entry| translate(vec![entry], mode, &Entries::new()).ok());
+    merged(&Entries::new(), usable.flatten().collect())
 }
 
 /// The hints of a new file: the job script's, then the program's.
 pub fn at_open(info: Entries, mode: Mode) -> Result<Entries> {
-    let script = from_job_script()?;
+    let script = from_job_script(mode);
     if script.is_empty() && info.is_empty() {
         return Ok(info);
     }
     let show = |given: &Entries| to_hints(given).ignoring_environment().resolve().map(|hints| describe(&hints));
-    let script = translate(script, mode, &Entries::new())?;
     Ok(merged(&script, translate(info, mode, &show(&script)?)?))
 }
 
@@ -122,7 +112,10 @@ fn describe(hints: &ResolvedHints) -> Entries {
     let reserved = |name: &&str| Some((name.to_string(), parse_size(&hints.get(name)?).ok()?.to_string()));
     let mut entries = hints.listing();
     entries.extend(RESERVED.iter().filter_map(reserved));
-    entries.push(("collective_buffering".into(), (hints.strategy() != Some("individual")).to_string()));
+    let may_aggregate = hints.strategy() != Some("individual");
+    entries.push(("collective_buffering".into(), may_aggregate.to_string()));
+    let romio_word = if may_aggregate { "automatic" } else { "disable" };
+    entries.extend(["romio_cb_write", "romio_cb_read"].map(|key| (key.into(), romio_word.into())));
     entries.push(("fcoll_version".into(), env!("CARGO_PKG_VERSION").into()));
     entries
 }

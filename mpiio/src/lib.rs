@@ -5,6 +5,7 @@
 
 mod exports;
 
+mod romio_hints;
 mod table;
 
 mod access;

@@ -164,7 +164,11 @@ impl OpenFile {
             if self.mode.is_sequential() {
                 displacement = 0;
             }
-            Ok((FileView::new(displacement, etype, file_type, representation)?, self.changed_hints(info)?))
+            let view = FileView::new(displacement, etype, file_type, representation)?;
+            if self.mode.writes() {
+                view.check_for_writing()?;
+            }
+            Ok((view, self.changed_hints(info)?))
         });
         let own = translated.as_ref().map(|(view, hints)| (view.representation, hints.clone())).map_err(Error::clone);
         let (_, hints) = self.agree("MPI_File_set_view", own, |lower, higher| {

@@ -53,8 +53,8 @@ pub fn set_handler(id: FileId, mut handler: Handler) -> Result<()> {
     lock(&TABLE).handler(id).map(|old| std::mem::swap(old, &mut handler))
 }
 
-/// Gives `code` to the file's handler, or to `MPI_FILE_NULL`'s if there is no such file.
-pub fn raise(id: FileId, code: c_int) {
+/// Gives `code` to the file's handler, or to `MPI_FILE_NULL`'s if there is no such file, and returns its verdict.
+pub fn raise(id: FileId, code: c_int) -> c_int {
     match handler(id) {
         Ok(handler) => handler.invoke(id, code),
         Err(_) => raise(FileId::NULL, code),

@@ -1,5 +1,6 @@
 //! MPI's views, whose offsets count etypes where ours count bytes.
 
+use fcoll::pattern::Footprint;
 use fcoll::{Result, View};
 
 use crate::class::Class;
@@ -36,6 +37,15 @@ impl FileView {
         bytes.check().map_err(|error| Class::TYPE.error(error))?;
         let (etype, file_type) = (etype.keep()?, file_type.keep()?);
         Ok(Self { bytes, representation, representation_name, etype, file_type, etype_bytes: etype_bytes.max(1) })
+    }
+
+    /// MPI forbids a file type that names a byte twice, in a file that can be written.
+    pub fn check_for_writing(&self) -> Result<()> {
+        let tile = self.bytes.file_type();
+        if Footprint::new(self.bytes.offset_bytes(), tile, 0..tile.size())?.overlaps_itself() {
+            return Err(Class::TYPE.error("the file type names some byte twice, which needs MPI_MODE_RDONLY"));
+        }
+        Ok(())
     }
 
     /// The position of the etype at `offset`.

@@ -36,7 +36,10 @@ export! {
 
     fn MPI_File_call_errhandler(handle: MPI_File, code: c_int) -> c_int {
         let id = FileId::of(handle);
-        guarded(id, || table::handler(id).map(|handler| handler.invoke(id, code)))
+        guarded(id, || {
+            table::handler(id)?.invoke(id, code);
+            Ok(())
+        })
     }
 }
 
@@ -87,7 +90,8 @@ fortran_create_errhandler!(
 );
 
 export! {
-    /// MPICH 4.0 answers a code added to one of its own classes with the text of an unrelated error.
+    /// Open MPI's codes for files are bare classes, and MPICH 4.0 answers a code that was added to one of its own
+    /// classes with the text of an unrelated error. So the messages are kept here.
     fn MPI_Error_string(code: c_int, string: *mut c_char, length: *mut c_int) -> c_int {
         let ours = error_message(code).filter(|_| !string.is_null() && !length.is_null());
         // SAFETY: MPI's contract; with its terminator, our message fits MPI_MAX_ERROR_STRING.

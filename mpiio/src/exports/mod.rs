@@ -56,9 +56,7 @@ fn guarded(id: FileId, call: impl FnOnce() -> Result<()>) -> c_int {
         Err(error)
     });
     let Err(error) = outcome else { return SUCCESS };
-    let code = error_code(&error);
-    table::raise(id, code);
-    code
+    table::raise(id, error_code(&error))
 }
 
 /// [`guarded`], for a collective call. Its errors name the rank at fault, if there is one.

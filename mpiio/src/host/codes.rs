@@ -1,12 +1,12 @@
 //! Error codes that have one of MPI's classes and our message.
 
 use std::collections::VecDeque;
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::Mutex;
 
 use fcoll::Error;
 
-use super::{SUCCESS, lock};
+use super::{SUCCESS, is_open_mpi, lock};
 use crate::class::Class;
 
 /// MPICH has 8,192 codes in all and never takes one back, so a class's oldest code gets the newest message.
@@ -29,7 +29,25 @@ static ISSUED: Mutex<VecDeque<Issued>> = Mutex::new(VecDeque::new());
 /// A code for which `MPI_Error_class` gives the error's class and `MPI_Error_string` its text.
 pub fn error_code(error: &Error) -> c_int {
     let class = Class::of(error);
-    let message = fit(&format!("fcoll: {error}"));
+    if is_open_mpi() { bare_class(class, error) } else { added_code(class, error) }
+}
+
+/// Programs written for Open MPI compare codes with classes, so the class itself gets the message.
+fn bare_class(class: Class, error: &Error) -> c_int {
+    let (mut text, mut len_bytes) = (vec![0_u8; fcoll_MAX_ERROR_STRING as usize + 1], 0);
+    // SAFETY: the code is a class, and `text` is as long as MPI requires.
+    unsafe { host_error_string(class.number, text.as_mut_ptr().cast(), &mut len_bytes) };
+    // The host's own calls return the same number, and the text must not mislead about those.
+    let host_text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
+    let message = fit(&format!("{host_text}; last in I/O: fcoll: "), &error.to_string());
+    let mut issued = lock(&ISSUED);
+    issued.retain(|entry| entry.class != class);
+    issued.push_back(Issued { class, code: class.number, message });
+    class.number
+}
+
+fn added_code(class: Class, error: &Error) -> c_int {
+    let message = fit("fcoll: ", &error.to_string());
     let mut issued = lock(&ISSUED);
     let mut of_class = issued.iter().enumerate().filter(|(_, entry)| entry.class == class).map(|(index, _)| index);
     let oldest = of_class.next().filter(|_| 1 + of_class.count() >= CODES_PER_CLASS);
@@ -65,15 +83,15 @@ pub unsafe fn host_error_string(code: c_int, string: *mut c_char, length: *mut c
     }
 }
 
-/// Shortens a message in the middle, where the path is: the rank comes first and the cause last.
-fn fit(message: &str) -> CString {
+/// Puts `message` after `prefix`, shortened in the middle, where the path is: the rank comes first and the cause last.
+fn fit(prefix: &str, message: &str) -> CString {
     const GAP: &str = "...";
-    let room_bytes = fcoll_MAX_ERROR_STRING as usize - 1;
+    let room_bytes = fcoll_MAX_ERROR_STRING as usize - 1 - prefix.len();
     let mut message = message.replace('\0', " ");
     if message.len() > room_bytes {
         let head_end = message.floor_char_boundary(room_bytes / 4);
         let tail_start = message.ceil_char_boundary(message.len() - (room_bytes - head_end - GAP.len()));
         message.replace_range(head_end..tail_start, GAP);
     }
-    CString::new(message).expect("NUL bytes were replaced")
+    CString::new(prefix.to_owned() + &message).expect("NUL bytes were replaced")
 }

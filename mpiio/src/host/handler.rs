@@ -11,12 +11,13 @@ use std::sync::{Arc, Mutex};
 use fcoll::Result;
 use mpi_sys::{MPI_Comm, MPI_Errhandler, MPI_File, RSMPI_ERRORS_ARE_FATAL, RSMPI_ERRORS_RETURN, RSMPI_FILE_NULL};
 
-use super::{check, error_message, lock};
+use super::{check, error_message, is_open_mpi, lock};
 use crate::class::Class;
 
-// SAFETY: macros.c defines it as a constant of this type.
+// SAFETY: macros.c defines them, with these types.
 unsafe extern "C" {
     safe static fcoll_ERRORS_ABORT: MPI_Errhandler;
+    fn fcoll_retain_errhandler(handle: *mut MPI_Errhandler) -> c_int;
 }
 
 /// A file's handle in Fortran. In C it is the same number as a pointer, which nobody follows.
@@ -125,16 +126,20 @@ impl Handler {
         unsafe { retain(self.handle()) }
     }
 
-    /// Handles the error `code` of `file`. Hold no lock: the application's function may call us.
-    pub fn invoke(&self, file: FileId, mut code: c_int) {
+    /// Handles the error `code` of `file`, and returns the code for the failed call to return.
+    ///
+    /// Hold no lock: the application's function may call us.
+    pub fn invoke(&self, file: FileId, code: c_int) -> c_int {
+        let mut verdict = code;
         match self {
             Self::Return => {}
             Self::Fatal | Self::Abort => abort(code),
-            // SAFETY: `create`'s caller vouched for the function; the pointers are to temporaries.
-            Self::Call(Callback::C(function), _) => unsafe { function(&mut file.handle(), &mut code) },
+            // SAFETY: `create`'s caller vouched for the function; the pointers are to locals and temporaries.
+            Self::Call(Callback::C(function), _) => unsafe { function(&mut file.handle(), &mut verdict) },
             // SAFETY: as above.
-            Self::Call(Callback::Fortran(function), _) => unsafe { function(&mut { file.0 }, &mut code) },
+            Self::Call(Callback::Fortran(function), _) => unsafe { function(&mut { file.0 }, &mut verdict) },
         }
+        if is_open_mpi() { code } else { verdict }
     }
 }
 
@@ -147,21 +152,14 @@ fn abort(code: c_int) {
     unsafe { mpi_sys::PMPI_Abort(mpi_sys::RSMPI_COMM_WORLD, 1) };
 }
 
-/// Adds a reference to a handler. MPI has no call for that, but getting a communicator's handler does it.
+/// Adds a reference to a handler.
 ///
 /// # Safety
 /// `handle` is predefined or a live communicator error handler.
 unsafe fn retain(mut handle: MPI_Errhandler) -> Result<MPI_Errhandler> {
     static ONE_SPLIT_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = lock(&ONE_SPLIT_AT_A_TIME);
-    // SAFETY: the communicator is ours from split to free; the pointers are to locals.
-    unsafe {
-        let mut scratch = mpi_sys::RSMPI_COMM_NULL;
-        // A duplicate would run the application's attribute callbacks.
-        check("make a communicator", mpi_sys::PMPI_Comm_split(mpi_sys::RSMPI_COMM_SELF, 0, 0, &mut scratch))?;
-        let retained = check("set an error handler", mpi_sys::PMPI_Comm_set_errhandler(scratch, handle))
-            .and_then(|()| check("get an error handler", mpi_sys::PMPI_Comm_get_errhandler(scratch, &mut handle)));
-        mpi_sys::PMPI_Comm_free(&mut scratch);
-        retained.map(|()| handle)
-    }
+    // SAFETY: the caller vouches for the handle, and the pointer is to a local.
+    check("keep an error handler", unsafe { fcoll_retain_errhandler(&mut handle) })?;
+    Ok(handle)
 }

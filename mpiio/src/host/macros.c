@@ -43,6 +43,55 @@ CONSTANT(MPI_Errhandler, ERRORS_ABORT)
 const MPI_Errhandler fcoll_ERRORS_ABORT = MPI_ERRORS_ARE_FATAL;
 #endif
 
+/* Open MPI's file calls return bare classes, and ignore what an error handler does to the code. MPICH and the MPIs made
+ * from it return codes with messages of their own, as the handler left them. */
+#ifdef OPEN_MPI
+const int fcoll_IS_OPEN_MPI = 1;
+#else
+const int fcoll_IS_OPEN_MPI = 0;
+#endif
+
+/* Adds a reference to a handler, by way of `scratch`, which it frees. MPI has no call for that, but getting a
+ * communicator's handler does it. */
+static int retain_through(MPI_Comm scratch, MPI_Errhandler *handler) {
+    int code = PMPI_Comm_set_errhandler(scratch, *handler);
+    if (code == MPI_SUCCESS) code = PMPI_Comm_get_errhandler(scratch, handler);
+    PMPI_Comm_free(&scratch);
+    return code;
+}
+
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
+/* A program that uses only sessions has no MPI_COMM_SELF, so the communicator comes from a session of our own. */
+static int retain_in_session(MPI_Errhandler *handler) {
+    MPI_Session session;
+    MPI_Group self;
+    MPI_Comm scratch;
+    int code = PMPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+    if (code != MPI_SUCCESS) return code;
+    code = PMPI_Group_from_session_pset(session, "mpi://SELF", &self);
+    if (code == MPI_SUCCESS) {
+        code = PMPI_Comm_create_from_group(self, "fcoll", MPI_INFO_NULL, MPI_ERRORS_RETURN, &scratch);
+        PMPI_Group_free(&self);
+    }
+    if (code == MPI_SUCCESS) code = retain_through(scratch, handler);
+    PMPI_Session_finalize(&session);
+    return code;
+}
+#endif
+
+int fcoll_retain_errhandler(MPI_Errhandler *handler) {
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
+    int is_initialized, is_finalized;
+    PMPI_Initialized(&is_initialized);
+    PMPI_Finalized(&is_finalized);
+    if (!is_initialized || is_finalized) return retain_in_session(handler);
+#endif
+    /* A split, unlike a duplicate, runs none of the application's attribute callbacks. */
+    MPI_Comm scratch;
+    int code = PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &scratch);
+    return code == MPI_SUCCESS ? retain_through(scratch, handler) : code;
+}
+
 /* Whether a predefined type is two numbers of one size. */
 int fcoll_is_two_numbers(MPI_Datatype type) {
     const MPI_Datatype twos[] = {

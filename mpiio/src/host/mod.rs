@@ -26,10 +26,15 @@ use crate::class::Class;
 
 pub const SUCCESS: c_int = mpi_sys::MPI_SUCCESS as c_int;
 
-// SAFETY: macros.c defines it as a constant of this type.
+// SAFETY: macros.c defines them as constants of these types.
 unsafe extern "C" {
+    safe static fcoll_IS_OPEN_MPI: c_int;
     #[link_name = "fcoll_DISPLACEMENT_CURRENT"]
     pub safe static DISPLACEMENT_CURRENT: mpi_sys::MPI_Offset;
+}
+
+fn is_open_mpi() -> bool {
+    fcoll_IS_OPEN_MPI != 0
 }
 
 /// Locks a mutex whether or not a caught panic has poisoned it.

@@ -1,7 +1,7 @@
 //! Statuses, and generalised requests that complete without the application calling us again.
 
 use std::ffi::{c_int, c_void};
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use fcoll::Result;
 use mpi_sys::{MPI_Request, MPI_Status};
@@ -27,8 +27,9 @@ struct Shared {
     /// Bytes, or an error code.
     outcome: OnceLock<Result<u64, c_int>>,
     file: FileId,
-    report: fn(FileId, c_int),
-    reported: Once,
+    report: fn(FileId, c_int) -> c_int,
+    /// What `report` returned.
+    verdict: OnceLock<c_int>,
 }
 
 /// The duty to complete a request.
@@ -42,8 +43,8 @@ unsafe impl Send for Completion {}
 
 impl Completion {
     /// A pending request. If it fails, the thread that first asks for its status calls `report`.
-    pub fn start(file: FileId, report: fn(FileId, c_int)) -> Result<(MPI_Request, Self)> {
-        let shared = Arc::new(Shared { outcome: OnceLock::new(), file, report, reported: Once::new() });
+    pub fn start(file: FileId, report: fn(FileId, c_int) -> c_int) -> Result<(MPI_Request, Self)> {
+        let shared = Arc::new(Shared { outcome: OnceLock::new(), file, report, verdict: OnceLock::new() });
         let state = Arc::into_raw(shared.clone()).cast_mut().cast();
         // SAFETY: `state` is what the callbacks expect, and lives until `free`.
         let request = unsafe {
@@ -70,8 +71,7 @@ unsafe extern "C" fn query(state: *mut c_void, status: *mut MPI_Status) -> c_int
     // SAFETY: the host passes a status for us to fill.
     unsafe { set_status(status, outcome.unwrap_or(0)) };
     let Err(code) = outcome else { return SUCCESS };
-    shared.reported.call_once(|| (shared.report)(shared.file, code));
-    code
+    *shared.verdict.get_or_init(|| (shared.report)(shared.file, code))
 }
 
 unsafe extern "C" fn free(state: *mut c_void) -> c_int {

@@ -1,4 +1,5 @@
-/* suite THREAD_LEVEL STRATEGY GROUP_OR_TEST...: runs tests in the working directory, each on the first few ranks. */
+/* suite THREAD_LEVEL STRATEGY GROUP_OR_TEST...: runs tests in the working directory, each on the first few ranks.
+ * With the level `session`, MPI is started by a session and never initialised. */
 #include "harness.h"
 
 #include <dirent.h>
@@ -17,6 +18,8 @@ static struct Test {
     void (*body)(void);
 } tests[256], *running;
 static int test_count;
+/* All ranks. */
+static MPI_Comm world;
 
 void add_test(const char *group, const char *name, int needed_ranks, void (*body)(void)) {
     tests[test_count++] = (struct Test){group, name, needed_ranks, body};
@@ -29,7 +32,7 @@ void fail(const char *file, int line, const char *format, ...) {
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     fprintf(stderr, "%s:%d: %s, strategy %s, rank %d: %s\n", file, line, running ? running->name : "", strategy, rank, text);
-    MPI_Abort(MPI_COMM_WORLD, 1);
+    MPI_Abort(world, 1);
     exit(1);
 }
 
@@ -162,21 +165,41 @@ static void check_for_litter(void) {
 
 static void run(struct Test *test) {
     int world_size;
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &world_size);
+    MPI_Comm_rank(world, &rank);
+    MPI_Comm_size(world, &world_size);
     running = test;
     ranks = test->ranks;
     CHECK(ranks <= world_size);
-    MPI_Comm_split(MPI_COMM_WORLD, rank < ranks, rank, &comm);
+    MPI_Comm_split(world, rank < ranks, rank, &comm);
     if (rank < ranks) test->body();
-    rest(MPI_COMM_WORLD);
+    rest(world);
     MPI_Comm_free(&comm);
     if (rank == 0) {
         unlink(path);
         check_for_litter();
     }
-    rest(MPI_COMM_WORLD);
+    rest(world);
 }
+
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
+static MPI_Session session;
+
+static void begin_session(void) {
+    MPI_Group all;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &all);
+    MPI_Comm_create_from_group(all, "suite", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &world);
+    MPI_Group_free(&all);
+}
+
+static int end_session(void) {
+    MPI_Comm_free(&world);
+    return MPI_Session_finalize(&session);
+}
+#else
+static void begin_session(void) { puts("this MPI has no sessions"), exit(0); }
+static int end_session(void) { return 1; }
+#endif
 
 int main(int argc, char **argv) {
     if (argc < 4) return 2;
@@ -184,7 +207,11 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "funneled")) wanted = MPI_THREAD_FUNNELED;
     if (!strcmp(argv[1], "serialized")) wanted = MPI_THREAD_SERIALIZED;
     if (!strcmp(argv[1], "multiple")) wanted = MPI_THREAD_MULTIPLE;
-    MPI_Init_thread(&argc, &argv, wanted, &thread_level);
+    int in_session = !strcmp(argv[1], "session");
+    world = MPI_COMM_WORLD;
+    thread_level = MPI_THREAD_SINGLE;
+    if (in_session) begin_session();
+    else MPI_Init_thread(&argc, &argv, wanted, &thread_level);
     strategy = argv[2];
     CHECK(thread_level >= wanted);
     for (int i = 3; i < argc; i++) {
@@ -194,5 +221,5 @@ int main(int argc, char **argv) {
         if (passed == before) fail(__FILE__, __LINE__, "there is no test or group %s", argv[i]);
     }
     if (rank == 0) printf("%d passed: %s %s %s%s\n", passed, argv[1], strategy, argv[3], argc > 4 ? " ..." : "");
-    return MPI_Finalize();
+    return in_session ? end_session() : MPI_Finalize();
 }

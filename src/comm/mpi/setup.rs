@@ -15,6 +15,8 @@ use crate::{Error, ErrorKind, Result};
 pub(super) enum Access {
     AnyThread,
     Only(ThreadId),
+    /// The communicator comes from a session, whose thread level and end MPI does not reveal through it.
+    InSession,
 }
 
 impl Access {
@@ -32,8 +34,20 @@ impl Access {
         }
     }
 
+    /// For a communicator that is null or live, whose owner keeps to the thread level.
+    pub fn of_live(comm: ffi::MPI_Comm) -> Result<Self> {
+        // SAFETY: the constants are immutable.
+        let is_predefined =
+            unsafe { [ffi::RSMPI_COMM_WORLD, ffi::RSMPI_COMM_SELF, ffi::RSMPI_COMM_NULL] }.contains(&comm);
+        let has_world = is_initialized() && !is_finalized();
+        if has_world || is_predefined { Self::determine(true) } else { Ok(Self::InSession) }
+    }
+
     /// Whether this thread may call MPI now.
     pub fn check(self) -> Result<()> {
+        if matches!(self, Self::InSession) {
+            return Ok(());
+        }
         if matches!(self, Self::Only(owner) if owner != thread::current().id()) {
             return Err(wrong_thread());
         }
@@ -66,7 +80,7 @@ pub(super) struct Duplicate {
 
 /// # Safety
 /// `comm` is null or a live communicator, and this thread may call MPI.
-pub(super) unsafe fn duplicate(comm: ffi::MPI_Comm) -> Result<Duplicate> {
+pub(super) unsafe fn duplicate(comm: ffi::MPI_Comm, access: Access) -> Result<Duplicate> {
     let (mut is_inter, mut rank, mut size, mut handle) = (0, 0, 0, comm);
     // SAFETY: the constant is immutable, and the calls get a live communicator and pointers to locals.
     unsafe {
@@ -86,7 +100,8 @@ pub(super) unsafe fn duplicate(comm: ffi::MPI_Comm) -> Result<Duplicate> {
         // After a failed transfer, MPI neither says who owns the buffer nor lets the other ranks know.
         ffi::MPI_Comm_set_errhandler(handle, ffi::RSMPI_ERRORS_ARE_FATAL);
     }
-    let mine = [machine_fingerprint(), u64::from(threading_support() == Threading::Multiple)];
+    let is_multiple = !matches!(access, Access::InSession) && threading_support() == Threading::Multiple;
+    let mine = [machine_fingerprint(), u64::from(is_multiple)];
     let mut all = vec![[0_u64; 2]; size as usize];
     // SAFETY: `mine` holds two words, and `all` two for each rank.
     unsafe {

@@ -115,17 +115,18 @@ impl MpiTransport {
     ///
     /// # Safety
     /// `comm` is a live communicator or `MPI_COMM_NULL`. No thread finalises MPI during a call on the transport. Under
-    /// `MPI_THREAD_SERIALIZED`, no other thread is in MPI during such a call.
+    /// `MPI_THREAD_SERIALIZED`, no other thread is in MPI during such a call. If `comm` comes from a session, the
+    /// transport is used only as that session's thread level allows, and is dropped before the session ends.
     pub unsafe fn from_raw(comm: ffi::MPI_Comm) -> Result<Self> {
         // SAFETY: by the caller's promises.
-        unsafe { Self::connect(comm, Access::determine(true)?) }
+        unsafe { Self::connect(comm, Access::of_live(comm)?) }
     }
 
     /// # Safety
     /// `comm` is live or null, and `access` was just determined on this thread.
     unsafe fn connect(comm: ffi::MPI_Comm, access: Access) -> Result<Self> {
         // SAFETY: determining `access` showed that this thread may call MPI.
-        let (duplicate, permit) = unsafe { (setup::duplicate(comm)?, Permit::new()) };
+        let (duplicate, permit) = unsafe { (setup::duplicate(comm, access)?, Permit::new()) };
         let setup::Duplicate { handle, rank, nodes, allows_worker_threads } = duplicate;
         let pool = Pool::new(1);
         let link = Mutex::new(Some(Link::new(&permit, handle, rank, Arc::clone(&pool))));
