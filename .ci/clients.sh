@@ -15,7 +15,7 @@ checkpoint=$(built checkpoint)
 dataset=$(built dataset --features fcoll-cli/hdf5)
 
 scripts/rigs/nfs.sh "$clients" --quiet
-scripts/rigs/nfs.sh "$engine" --quiet against_model::
+scripts/rigs/nfs.sh "$engine" --quiet against_model:: --skip relays_change
 # Left out: the tests on the simulated disk, and those that open thousands of damaged files.
 scripts/rigs/nfs.sh env TMPDIR=/mnt/client0 "$checkpoint" --quiet \
     --skip power:: --skip faults:: --skip header:: --skip damage::every_flipped --skip damage::a_flip

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use fcoll::{ErrorKind, File, Hints, ReadBatch, Report, Result, WriteBatch};
 
 use crate::entries::{Entry, Place, Scale, extend_to, random_call};
-use crate::harness::{BACKENDS, Scratch, assert_same_bytes, hints};
+use crate::harness::{BACKENDS, Nodes, Scratch, assert_same_bytes, hints};
 use crate::regions::{Regions, Witness};
 use crate::typemap::random_bytes;
 
@@ -220,9 +220,22 @@ impl Step {
 
 /// Opens a new or an existing file, and makes `step_count` calls, starting with a write.
 fn session(random: &mut Rng, strategy: &str, hints: &Hints, ranks: usize, scale: Scale, step_count: usize) {
+    session_on(Nodes::Filled(1), random, strategy, hints, ranks, scale, step_count);
+}
+
+fn session_on(
+    nodes: Nodes,
+    random: &mut Rng,
+    strategy: &str,
+    hints: &Hints,
+    ranks: usize,
+    scale: Scale,
+    step_count: usize,
+) {
     let existing_bytes = random.usize(0..2) * random.usize(..2 * scale.span_bytes);
     let mut model = random_bytes(random, existing_bytes);
-    let scratch = if model.is_empty() { Scratch::new() } else { Scratch::holding(&model) };
+    let mut scratch = if model.is_empty() { Scratch::new() } else { Scratch::holding(&model) };
+    scratch.nodes = nodes;
     let steps: Vec<_> =
         (0..step_count).map(|step| Step::random(random, strategy, ranks, scale, step % 3 != 2)).collect();
     let seen = scratch
@@ -305,6 +318,34 @@ macro_rules! for_each_strategy {
     )*};
 }
 for_each_strategy!(auto, ylib, two_phase, individual);
+
+/// Where the ranks of different nodes alternate, an aggregator has to merge the bundles for the highest rank to win.
+#[test]
+fn relays_change_no_byte() {
+    for strategy in ["ylib", "two_phase"] {
+        for_each_path(strategy, |random, hints| {
+            for (stripe_bytes, span_bytes, grain_bytes) in
+                [(7, 200, 1), (64, 2000, 1), (4096, 20_000, 1), (100_003, 1 << 20, 500)]
+            {
+                let ranks = random.usize(2..20);
+                let count = random.usize(2..=ranks.min(5));
+                let nodes =
+                    if random.bool() { Nodes::Filled(count) } else { Nodes::Shuffled(count, random.u64(..1 << 32)) };
+                println!(" {nodes:?}");
+                let hints = with_random_limits(random, &hints, ranks, stripe_bytes).set("relays", true);
+                session_on(nodes, random, strategy, &hints, ranks, Scale { span_bytes, grain_bytes }, 3);
+            }
+        });
+    }
+}
+
+#[test]
+fn relays_change_no_byte_among_1024_ranks_on_16_nodes() {
+    let random = &mut Rng::with_seed(1024);
+    let hints = hints("ylib").set("relays", true).set("num_io_procs", 16).set("stripe_size", 512);
+    let scale = Scale { span_bytes: 10_000, grain_bytes: 1 };
+    session_on(Nodes::Shuffled(16, 0), random, "ylib", &hints, 1024, scale, 3);
+}
 
 #[test]
 fn one_handle_serves_many_calls() {

@@ -23,8 +23,32 @@ pub fn hints(strategy: &str) -> Hints {
     Hints::new().ignoring_environment().set("strategy", strategy)
 }
 
+/// Ends the process unless the result is dropped in good time.
+pub fn abort_on_hang() -> impl Sized {
+    let (running, finished) = mpsc::channel::<()>();
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    std::thread::spawn(move || {
+        if finished.recv_timeout(HANG) == Err(RecvTimeoutError::Timeout) {
+            // `eprintln!` would be captured, and lost.
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{test} hangs\n").as_bytes());
+            std::process::abort();
+        }
+    });
+    running
+}
+
+/// How the ranks lie on pretend nodes.
+#[derive(Clone, Copy, Debug)]
+pub enum Nodes {
+    /// They fill this many in order.
+    Filled(usize),
+    /// They are shuffled over this many, by this seed.
+    Shuffled(usize, u64),
+}
+
 pub struct Scratch {
     pub path: PathBuf,
+    pub nodes: Nodes,
     _directory: tempfile::TempDir,
 }
 
@@ -32,7 +56,7 @@ impl Scratch {
     /// A file that does not exist yet. It lies under `target`, since `/tmp` is often a tmpfs, without direct I/O.
     pub fn new() -> Self {
         let directory = crate::rig::directory_in(env!("CARGO_TARGET_TMPDIR"));
-        Self { path: directory.path().join("file"), _directory: directory }
+        Self { path: directory.path().join("file"), nodes: Nodes::Filled(1), _directory: directory }
     }
 
     pub fn holding(bytes: &[u8]) -> Self {
@@ -57,22 +81,24 @@ impl Scratch {
         hints: &Hints,
         body: impl Fn(usize, &mut File) -> Result<T> + Sync,
     ) -> Vec<T> {
-        let (_running, finished) = mpsc::channel::<()>();
-        let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        std::thread::spawn(move || {
-            if finished.recv_timeout(HANG) == Err(RecvTimeoutError::Timeout) {
-                // `eprintln!` would be captured, and lost.
-                let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{test} hangs\n").as_bytes());
-                std::process::abort();
-            }
-        });
+        let _watch = abort_on_hang();
         let options = File::options().read(true).write(true).create(true).hints(hints.clone());
-        let results = crate::rig::run_ranks(ranks, |comm| {
+        let on_rank = |mut comm: fcoll::Communicator| {
+            if let Nodes::Shuffled(_, seed) = self.nodes {
+                let key = fastrand::Rng::with_seed(seed + comm.rank() as u64).u16(..);
+                comm = comm.split(Some(0), key.into())?.expect("every rank gave a colour");
+            }
             let mut file = options.open(&comm, &self.path)?;
             let value = body(comm.rank(), &mut file)?;
-            file.close().map(|()| value)
-        });
-        results.unwrap()
+            file.close().map(|()| (comm.rank(), value))
+        };
+        let results = match self.nodes {
+            Nodes::Filled(1) => crate::rig::run_ranks(ranks, on_rank),
+            Nodes::Filled(nodes) | Nodes::Shuffled(nodes, _) => fcoll::threads::run_on_nodes(ranks, nodes, on_rank),
+        };
+        let mut results = results.unwrap();
+        results.sort_by_key(|(rank, _)| *rank);
+        results.into_iter().map(|(_, value)| value).collect()
     }
 }
 

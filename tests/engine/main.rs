@@ -13,6 +13,7 @@ mod heavy;
 mod known_answers;
 mod paths;
 mod regions;
+mod relays;
 #[path = "../model/rig.rs"]
 mod rig;
 mod sieve;

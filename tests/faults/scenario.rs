@@ -13,6 +13,7 @@ const PAGE_BYTES: usize = 4096;
 
 pub struct Scenario {
     pub hints: Hints,
+    pub nodes: usize,
     pub atomic: bool,
     pub disk: SimulatedStorage,
     /// One for each rank.
@@ -62,8 +63,11 @@ impl Scenario {
             if unlucky == rank || unlucky == ranks { harm(harmless) } else { harmless }
         };
         let old_len_bytes = pick(random, [0, 3000, 40_001, 100_000]);
+        // On one node the hint means nothing.
+        let nodes = if seed.is_multiple_of(4) { ranks.min(2) } else { 1 };
         Self {
-            hints,
+            hints: hints.set("relays", true),
+            nodes,
             atomic: random.u8(..8) == 0,
             disk: disk(random),
             faults: (0..ranks).map(faults_of).collect(),

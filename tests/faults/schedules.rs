@@ -10,7 +10,7 @@ use std::time::Duration;
 use fcoll::{Communicator, ErrorKind, File, ReadBatch, Report, Result, WriteBatch};
 
 use crate::scenario::{Scenario, StridedData};
-use crate::support::{on_ranks, options};
+use crate::support::{on_nodes, options};
 
 const SCHEDULES: u64 = 10_000;
 const PATH: &str = "file";
@@ -54,6 +54,9 @@ impl Run<'_> {
         let report = self.judge(step, call(file), false)?;
         let path = if file.statistics().direct_bytes > before { "direct" } else { "buffered" };
         self.notes.push(format!("{step} by {} {path}", report.strategy));
+        if self.scenario.nodes > 1 && file.statistics().most_remote_messages > 0 {
+            self.notes.push(format!("{step} through relays"));
+        }
         Some(report.bytes)
     }
 
@@ -113,7 +116,7 @@ impl Run<'_> {
 fn run_schedule(seed: u64) -> Vec<String> {
     let scenario = &Scenario::new(seed);
     scenario.disk.put(PATH, &scenario.old_bytes).unwrap();
-    let mut outcomes = on_ranks(scenario.faults.len(), |comm| {
+    let mut outcomes = on_nodes(scenario.faults.len(), scenario.nodes, |comm| {
         let mut run = Run { comm, scenario, failures_so_far: 0, notes: Vec::new() };
         (run.all(), run.notes)
     });
@@ -144,6 +147,8 @@ fn ten_thousand_schedules_end_well() {
     });
     let others = [
         "write by small_call buffered",
+        "write through relays",
+        "read through relays",
         "open failed in open",
         "write failed in write",
         "write failed in queue",

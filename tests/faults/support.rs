@@ -33,7 +33,11 @@ pub fn strided(len_bytes: usize, stride_bytes: usize) -> Datatype {
 
 /// Each rank's own outcome, where `threads::run` would give only one error.
 pub fn on_ranks<T: Send>(ranks: usize, body: impl Fn(&Communicator) -> T + Sync) -> Vec<T> {
-    fcoll::threads::run(ranks, |comm| {
+    on_nodes(ranks, 1, body)
+}
+
+pub fn on_nodes<T: Send>(ranks: usize, nodes: usize, body: impl Fn(&Communicator) -> T + Sync) -> Vec<T> {
+    fcoll::threads::run_on_nodes(ranks, nodes, |comm| {
         let outcome = body(&comm);
         comm.barrier().map(|()| outcome)
     })
