@@ -69,6 +69,10 @@ pub struct Run {
     pub layout_bytes: u64,
     /// The number of storage transfers, by their size rounded down to a power of two.
     pub transfer_sizes: BTreeMap<u64, u64>,
+    /// The most transfers that one rank had in flight.
+    pub most_in_flight: usize,
+    /// The most messages from other nodes that an aggregator got for one window.
+    pub most_remote_messages: usize,
     pub direct_bytes: u64,
     pub buffered_bytes: u64,
     pub mapped_bytes: u64,
@@ -119,6 +123,8 @@ impl Run {
             exchanged_bytes: total(&|rank| rank.bytes_sent),
             layout_bytes: total(&|rank| rank.layout_bytes_sent),
             transfer_sizes: sizes.filter(|&(_, count)| count > 0).collect(),
+            most_in_flight: ranks.iter().map(|rank| rank.most_in_flight).max().unwrap_or(0),
+            most_remote_messages: ranks.iter().map(|rank| rank.most_remote_messages).max().unwrap_or(0),
             direct_bytes: total(&|rank| rank.direct_bytes),
             buffered_bytes: total(&|rank| rank.buffered_bytes),
             mapped_bytes: total(&|rank| rank.mapped_bytes),

@@ -63,7 +63,14 @@ impl fmt::Display for Report {
         let (messages, exchanged) = (run.messages_per_rank_and_call, BinaryBytes(run.exchanged_bytes));
         let layouts = BinaryBytes(run.layout_bytes);
         row("exchange", format!("{messages:.1} messages per rank and call; {exchanged} in all, {layouts} of layouts"))?;
-        row("back end", run.backend.clone())?;
+        if run.most_remote_messages > 0 {
+            let messages = counted(run.most_remote_messages as u64, "message");
+            row("", format!("up to {messages} from other nodes for a window"))?;
+        }
+        row(
+            "back end",
+            format!("{}; a rank had up to {} in flight", run.backend, counted(run.most_in_flight as u64, "transfer")),
+        )?;
         let [direct, buffered, mapped] = [run.direct_bytes, run.buffered_bytes, run.mapped_bytes].map(BinaryBytes);
         row("paths", format!("{direct} direct, {buffered} buffered, {mapped} mapped ({})", run.direct_reason))?;
         let sizes = run.transfer_sizes.iter().rev().map(|(&size, count)| format!("{count} x {}+", format_size(size)));

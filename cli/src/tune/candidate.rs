@@ -38,9 +38,13 @@ impl Axis {
         }
     }
 
-    /// Whether it matters only to strategies that have aggregators.
-    pub fn needs_aggregators(self) -> bool {
-        matches!(self, Self::Aggregators | Self::StripeSize | Self::BlocksPerCycle)
+    /// Whether it changes anything in a call that `strategy` serves.
+    pub fn matters_to(self, strategy: &str) -> bool {
+        match self {
+            Self::Aggregators => !matches!(strategy, "individual" | "small_call"),
+            Self::StripeSize | Self::BlocksPerCycle => strategy != "small_call",
+            Self::Strategy | Self::Direct | Self::QueueDepth => true,
+        }
     }
 }
 

@@ -105,7 +105,7 @@ impl<R: Runner> Session<R> {
     /// The candidates that differ from `id` on `axis`, except those that are known to do the same as it does.
     fn neighbours(&self, id: TrialId, axis: Axis, ranks: usize) -> Result<Vec<Candidate>> {
         let trial = &self.trials[id];
-        let Some(now) = trial.typical().filter(|_| trial.has_aggregators() || !axis.needs_aggregators()) else {
+        let Some(now) = trial.typical().filter(|_| trial.depends_on(axis)) else {
             return Ok(Vec::new());
         };
         let words = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect::<Vec<_>>();
@@ -128,7 +128,7 @@ impl<R: Runner> Session<R> {
     /// Enters the stripe x cycle grid around `best`, on a strategy that has stripes. Empty if the user allows none.
     pub fn enter_map(&mut self, best: TrialId, lists: &Lists) -> Result<Vec<TrialId>> {
         let mut base = self.trials[best].candidate.clone();
-        if !self.trials[best].has_aggregators() {
+        if !self.trials[best].depends_on(Axis::StripeSize) {
             if lists.of(Axis::Strategy).is_some() {
                 return Ok(Vec::new());
             }

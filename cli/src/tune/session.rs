@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::candidate::Candidate;
+use super::candidate::{Axis, Candidate};
 use crate::measure::{Phases, Spread};
 use crate::simulation::SimulatedRun;
 
@@ -86,8 +86,9 @@ impl Trial {
         samples.get(samples.len().saturating_sub(1) / 2).copied()
     }
 
-    pub fn has_aggregators(&self) -> bool {
-        self.typical().is_none_or(|sample| !matches!(sample.strategy.as_str(), "individual" | "small_call"))
+    /// Whether another value on `axis` could change its runs.
+    pub fn depends_on(&self, axis: Axis) -> bool {
+        self.typical().is_none_or(|sample| axis.matters_to(&sample.strategy))
     }
 }
 

@@ -142,9 +142,9 @@ impl<'a> Tuning<'a> {
         self.begin("sweeping", Task::Time, MAP_ENDS);
         self.session.run(self.start, Some(self.baseline))?;
         let mut base = self.session.trials[self.start].candidate.clone();
-        // Lists of stripes would do nothing to a strategy without any.
-        let needs_stripes = lists.0.iter().any(|(axis, _)| axis.needs_aggregators());
-        if needs_stripes && lists.of(Axis::Strategy).is_none() && !self.session.trials[self.start].has_aggregators() {
+        // A list would show nothing if the strategy at hand ignored its hint, and `ylib` heeds them all.
+        let is_any_ignored = lists.0.iter().any(|(axis, _)| !self.session.trials[self.start].depends_on(*axis));
+        if is_any_ignored && lists.of(Axis::Strategy).is_none() {
             base = base.with(Axis::Strategy, "ylib")?;
         }
         self.mapped = self.session.enter_all(lists.combinations(&base)?);
@@ -218,7 +218,9 @@ impl<'a> Tuning<'a> {
 
     fn heat_map(&self) -> Result<Vec<Cell>> {
         let mut fastest = BTreeMap::<_, Row>::new();
-        for trial in self.mapped.iter().map(|&id| &self.session.trials[id]).filter(|trial| trial.has_aggregators()) {
+        for trial in
+            self.mapped.iter().map(|&id| &self.session.trials[id]).filter(|trial| trial.depends_on(Axis::StripeSize))
+        {
             let place = (trial.candidate.value(Axis::StripeSize)?, trial.candidate.value(Axis::BlocksPerCycle)?);
             let row = Row::of(trial);
             if fastest.get(&place).is_none_or(|other| other.median() < row.median()) {
