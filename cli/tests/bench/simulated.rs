@@ -52,3 +52,17 @@ fn an_impossible_machine_is_refused() {
     place.refuses("--simulate --ranks 2 --nodes 3", "more than the 2 ranks");
     place.refuses("--simulate --target-stripe 1000", "a multiple of 4096");
 }
+
+/// Short stripes keep this quick, and each target still gets several.
+#[test]
+fn with_default_hints_no_lock_passes_between_nodes() {
+    let place = Place::new();
+    let machine = "--simulate --nodes 8 --targets 16 --target-stripe 64K --latency 0s --slowdown 1 --size 3M";
+    let kernels = "contiguous records cube tiles cells cyclic amr irregular fields small pieces structs transposed btio \
+                   skewed idle sparse append shuffled";
+    for kernel in kernels.split_whitespace() {
+        let ranks = if kernel == "btio" { 36 } else { 32 };
+        let report = place.report(&format!("{machine} --ranks {ranks} --kernel {kernel}"));
+        assert_eq!(report["runs"][0]["simulated"]["lock_passes"], 0, "{kernel}");
+    }
+}
