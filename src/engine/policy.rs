@@ -80,8 +80,11 @@ pub(super) const SLOW_HOLES: Duration = Duration::from_secs(2);
 const WRITE_BUDGET_BYTES: u64 = 2 * MIB;
 /// A rank may always ask aggregators for this much. They can keep storage busy only with what they were asked for.
 const READ_BUDGET_BYTES: u64 = 8 * MIB;
-/// Below this length, a message between nodes costs more for being a message than a relay's extra copy does.
-const RELAYED_MESSAGE_BYTES: u64 = 64 * KIB;
+/// Below this length, a message between nodes costs more for being a message than a relay's extra copy does. Over TCP,
+/// relays gain at 64 KiB, are level at 128 KiB and lose beyond.
+const RELAYED_MESSAGE_BYTES: u64 = 96 * KIB;
+/// A relay adds a hop to every message. It repays that only if it makes one message out of at least this many.
+const RELAYED_RANKS_PER_NODE: usize = 4;
 /// A buffer between two scattered layouts stays in the second-level cache.
 pub(super) const STAGING_BYTES: usize = 256 << 10;
 
@@ -363,6 +366,9 @@ pub(super) fn relays(terms: &Terms, window_bytes: u64, nodes: usize, wish: Optio
         Some(false) => no("a hint turns them off"),
         _ if nodes == 1 => no("all ranks are on one node"),
         Some(true) => yes("a hint turns them on"),
+        None if facts.active_ranks < RELAYED_RANKS_PER_NODE * nodes => {
+            no("a node has too few ranks with data to bundle")
+        }
         None if senders_per_window <= nodes as u64 => no("a window hears from no more ranks than there are nodes"),
         None if message_bytes >= RELAYED_MESSAGE_BYTES => no("each rank's messages are long enough by themselves"),
         None => yes("many ranks of a node have short messages for the same window"),

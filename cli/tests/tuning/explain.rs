@@ -26,6 +26,23 @@ fn counts_what_an_interleaved_write_exchanges_and_writes_nothing() {
 }
 
 #[test]
+fn relays_serve_many_ranks_with_short_messages() {
+    let desk = Desk::new();
+    let cases = [
+        ("--kernel cells --ranks 16 --nodes 2", true),
+        ("--kernel cells --ranks 16 --nodes 2 --read", true),
+        ("--kernel cells --ranks 16 --nodes 2 --stripe-size 4M", false),
+        ("--kernel cells --ranks 16 --nodes 8", false),
+        ("--kernel cells --ranks 16 --nodes 8 --hint relays=true", true),
+        ("--kernel cells --ranks 16 --nodes 1", false),
+        ("--kernel contiguous --ranks 16 --nodes 2 --targets 4", false),
+    ];
+    for (flags, relays) in cases {
+        assert_eq!(desk.json(&format!("explain --size 16M {flags}"))["plan"]["relays"], relays, "{flags}");
+    }
+}
+
+#[test]
 fn finds_holes_and_overlaps() {
     let desk = Desk::new();
     desk.write("map.dat", MAP);
