@@ -265,7 +265,7 @@ impl Engine {
             // A single piece is read straight into the caller's buffer instead.
             own.bytes() < ranges::len(&own.range())
         };
-        if !pays || *is_atomic || !planning::is_small_read(own, entries, self.participant.comm.size(), &setup.hints) {
+        if !pays || *is_atomic || !planning::is_small_read(own, entries, &self.target.machine, &setup.hints) {
             return Ok(None);
         }
         let loaded = FileReads::new(&mut self.access, Storing::SMALL_READ).read_whole(own.range());

@@ -112,7 +112,9 @@ pub(super) fn has_small_calls(ranks: usize, hints: &ResolvedHints) -> bool {
 }
 
 /// Whether a rank's part of a read is so small that it loads it before the agreement.
-pub(super) fn is_small_read(own: &Summary, entries: &[Entry], ranks: usize, hints: &ResolvedHints) -> bool {
+pub(super) fn is_small_read(own: &Summary, entries: &[Entry], machine: &Machine, hints: &ResolvedHints) -> bool {
+    let (ranks, range_bytes) = (machine.ranks(), ranges::len(&own.range()));
     let is_even_share = own.is_small(hints.small_call_bytes / ranks as u64);
-    is_even_share && ranges::len(&own.range()) <= hints.small_call_bytes && entries.iter().all(Entry::ascends)
+    let is_short_range = range_bytes <= hints.small_call_bytes && machine.can_each_read(ranks, range_bytes);
+    is_even_share && is_short_range && entries.iter().all(Entry::ascends)
 }

@@ -89,7 +89,7 @@ impl<'a> Preview<'a> {
             let entries: Vec<_> = footprints.into_iter().map(entry).collect();
             let mut own = Summary::new(rank, &entries, &[], &regions);
             own.carried = own.is_small(hints.small_call_bytes).then(ByteBuf::new);
-            own.preloaded = planning::is_small_read(&own, &entries, machine.ranks(), hints);
+            own.preloaded = planning::is_small_read(&own, &entries, machine, hints);
             all = Some(match all {
                 Some(lower) => lower.combine(own, hints.small_call_bytes)?,
                 None => own,

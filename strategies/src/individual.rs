@@ -48,7 +48,7 @@ impl Strategy for Individual {
             Bid::Decline("the ranks' ranges are not proved disjoint")
         } else if facts.mean_piece_bytes() >= LONG_PIECE_BYTES {
             Bid::Offer(80, "the pieces are long, and reads may overlap")
-        } else if facts.bytes <= SMALL_READ_BYTES {
+        } else if facts.bytes <= SMALL_READ_BYTES && machine.can_each_read(facts.active_ranks, facts.span_bytes()) {
             Bid::Offer(80, "the read is too small to repay an exchange")
         } else {
             Bid::Offer(10, "every rank would read the others' pieces along with its own")

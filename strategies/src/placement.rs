@@ -6,6 +6,8 @@ use crate::{Direction, Machine, WINDOW_BYTES};
 const LOCAL_AGGREGATORS_PER_NODE: usize = 16;
 /// A few streams fill a node's network link.
 const REMOTE_AGGREGATORS_PER_NODE: usize = 4;
+/// A network moves about this much in the time of a round trip, which is what an exchange adds to a read.
+const ROUND_TRIP_BYTES: u64 = 256 << 10;
 
 /// How many ranks aggregate, and why.
 pub(crate) struct AggregatorChoice {
@@ -26,6 +28,13 @@ impl Machine {
             Some(stripes) => stripes.bytes.max(1),
             None => WINDOW_BYTES.next_multiple_of(self.block_bytes.max(1)),
         }
+    }
+
+    /// Whether `ranks` ranks can each read a short range whole, to pick their own pieces out of it. The ranks of one node
+    /// share its cache, but other nodes fetch the range again.
+    pub fn can_each_read(&self, ranks: usize, range_bytes: u64) -> bool {
+        let fetched_bytes = range_bytes.saturating_mul(ranks as u64);
+        self.local || fetched_bytes <= ROUND_TRIP_BYTES || self.nodes.iter().all(|&node| node == 0)
     }
 
     /// How many aggregators to use for a write that has `units` stripes or windows to deal out.

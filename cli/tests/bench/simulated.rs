@@ -66,3 +66,14 @@ fn with_default_hints_no_lock_passes_between_nodes() {
         assert_eq!(report["runs"][0]["simulated"]["lock_passes"], 0, "{kernel}");
     }
 }
+
+#[test]
+fn many_nodes_fetch_the_range_of_a_small_read_once() {
+    let place = Place::new();
+    let requests = |flags: &str| {
+        let report = place.report(&format!("--simulate --latency 0s --slowdown 1 --kernel small --read {flags}"));
+        report["runs"][0]["simulated"]["requests"].as_u64().unwrap()
+    };
+    // Both make four calls. Two ranks fetch so little that an exchange would cost more.
+    assert_eq!([requests("--ranks 32 --size 512K"), requests("--ranks 2 --nodes 2 --size 32K")], [4, 8]);
+}
