@@ -146,12 +146,14 @@ impl Coverage {
         }
     }
 
+    /// `bytes` may start and end inside a granule, as a chunk does that shares its window.
     fn stretches(&self, bytes: Range<u64>, invert: u64) -> impl Iterator<Item = Range<u64>> {
-        let (mut at, limit) = (self.bit(bytes.start), self.bit(bytes.end));
+        let (mut at, limit) =
+            if bytes.is_empty() { (0, 0) } else { (self.bit(bytes.start), self.bit(bytes.end - 1) + 1) };
         std::iter::from_fn(move || {
             let start = self.next_set(at, limit, invert);
             at = self.next_set(start, limit, !invert);
-            (start < at).then(|| self.offset(start)..self.offset(at))
+            (start < at).then(|| self.offset(start).max(bytes.start)..self.offset(at).min(bytes.end))
         })
     }
 

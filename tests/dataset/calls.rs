@@ -4,7 +4,7 @@ use std::path::Path;
 
 use fcoll::array::{Complex, f16};
 use fcoll::dataset::{Attribute, Dataset, DatasetOptions, Format, Part, Restore, Schema, State};
-use fcoll::{Communicator, Error, ErrorKind, Result};
+use fcoll::{Communicator, Error, ErrorKind, Hyperslab, Result};
 
 use crate::support::{FORMATS, are_same, directory, refused, run, whole};
 
@@ -172,6 +172,18 @@ fn a_rank_that_leaves_early_fails_the_others_with_its_own_cause() {
         });
         refused(outcome, ErrorKind::InvalidInput, "the solver diverged");
     }
+}
+
+#[test]
+fn a_gap_keeps_its_fill_where_chunks_are_cut_finer_than_the_writes() {
+    in_each_format(1, |comm, options, path| {
+        let schema = Schema::new().dimension("x", 8).variable::<f64>("v", ["x"]).chunks([3]).fill(9.0);
+        let mut dataset = options.create(comm, path, &schema)?;
+        let part = Part::slab(&[8], &Hyperslab::new(&[0], &[4], &[2], &[2]));
+        dataset.write(State::new().array("v", &part, &[1.0, 2.0, 3.0, 4.0]))?;
+        assert_eq!(whole(&mut dataset, "v"), [1.0, 2.0, 9.0, 9.0, 3.0, 4.0, 9.0, 9.0]);
+        dataset.close()
+    });
 }
 
 #[test]
