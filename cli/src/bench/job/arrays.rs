@@ -77,9 +77,9 @@ impl Job {
 }
 
 impl Array {
-    /// The values of `block` in C order, with NaN in the ghost cells around it. They are smooth waves with 16 bits of
-    /// noise, which compress as a simulation's fields do.
-    pub fn values<'a>(&'a self, block: &'a Block, ghost_cells: u64) -> impl Iterator<Item = f64> + 'a {
+    /// Shows the values of `block` in C order, with NaN in the ghost cells around it. They are smooth waves with 16
+    /// bits of noise, which compress as a simulation's fields do.
+    pub fn for_each_row(&self, block: &Block, ghost_cells: u64, mut visit: impl FnMut(&[f64])) {
         const ODD: u64 = 0x9E37_79B9_7F4A_7C15;
         const ONE: f64 = (1 << 28) as f64;
         let wave = |position: u64| ((position as f64 / 40.0).sin() * ONE).round_ties_even();
@@ -106,7 +106,11 @@ impl Array {
             (4.0 * ONE + waves + noise as f64) / ONE
         };
         let cells = cells_along(last_axis);
-        let elements = rows.into_iter().flat_map(move |row| cells.clone().into_iter().map(move |cell| (row, cell)));
-        elements.map(move |(row, cell)| combine(row, cell, self.shape[last_axis]).map_or(f64::NAN, value))
+        let mut values = Vec::with_capacity(cells.len());
+        for row in rows {
+            values.clear();
+            values.extend(cells.iter().map(|&cell| combine(row, cell, self.shape[last_axis]).map_or(f64::NAN, value)));
+            visit(&values);
+        }
     }
 }

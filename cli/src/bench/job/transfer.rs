@@ -55,8 +55,15 @@ impl<'a, T: Float> Data<'a, T> {
                 block.start[0] = step;
                 block.shape[0] = 1;
             }
-            let values = array.values(&block, job.ghost_cells());
-            let elements = values.map(|value| T::nearest(if is_read { f64::NAN } else { value })).collect();
+            let count = block.shape.iter().map(|length| length + 2 * job.ghost_cells()).product::<u64>() as usize;
+            let mut elements = Vec::with_capacity(count);
+            if is_read {
+                elements.resize(count, T::nearest(f64::NAN));
+            } else {
+                array.for_each_row(&block, job.ghost_cells(), |row| {
+                    elements.extend(row.iter().copied().map(T::nearest))
+                });
+            }
             (block, elements)
         };
         let steps = if job == Job::Steps { arrays[0].shape[0] } else { 1 };
@@ -68,8 +75,12 @@ impl<'a, T: Float> Data<'a, T> {
     pub fn is_right(&self) -> bool {
         let is_right = |(array, (block, elements)): (&Array, &(Block, Vec<T>))| {
             let bits = |number: T| Into::<f64>::into(number).to_bits();
-            let expected = array.values(block, self.job.ghost_cells()).map(T::nearest);
-            expected.map(bits).eq(elements.iter().copied().map(bits))
+            let (mut rest, mut is_right) = (&elements[..], true);
+            array.for_each_row(block, self.job.ghost_cells(), |expected| {
+                let found = rest.split_off(..expected.len()).expect("the elements are whole rows");
+                is_right &= found.iter().zip(expected).all(|(&found, &value)| bits(found) == bits(T::nearest(value)));
+            });
+            is_right
         };
         self.calls.iter().all(|call| self.arrays.iter().zip(call).all(is_right))
     }
