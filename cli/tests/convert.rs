@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use fcoll::array::Complex;
+use fcoll::array::{Complex, bf16};
 use fcoll::checkpoint::Series;
 use fcoll::dataset::{Dataset, Format, Part, Restore, Schema, State};
 use fcoll::formats::npy::{Header, NpyFile};
@@ -167,6 +167,32 @@ fn a_series_becomes_steps_and_a_checkpoint_fixed_variables() {
         assert_eq!(values::<f64>(&directory.path().join(format!("last.{suffix}")), "dust.position"), [3.0, -3.0]);
         let attributes = &listing(directory.path(), &format!("last.{suffix}"))["attributes"];
         assert_eq!(*attributes, json!({"step": 20, "time": 5.0, "model": "dry", "phase": "p20"}));
+    }
+}
+
+#[test]
+fn floats_of_16_bits_keep_their_values_in_every_format() {
+    let directory = tempdir().unwrap();
+    let weights = [1.5, -3e30].map(bf16::from_f32);
+    let mut series = Series::open(&Communicator::solo(), directory.path().join("saved")).unwrap();
+    series.save(0, State::new().replicated("weights", &weights)).unwrap();
+    for suffix in SUFFIXES {
+        succeeds(directory.path(), &format!("convert saved model.{suffix}"));
+        assert_eq!(values::<bf16>(&directory.path().join(format!("model.{suffix}")), "weights"), weights);
+    }
+}
+
+#[test]
+fn a_dimension_of_a_zarr_store_becomes_unlimited_only_if_it_always_comes_first() {
+    let directory = tempdir().unwrap();
+    let schema = Schema::new().dimension("t", 2).dimension("x", 3).variable::<u8>("x", ["x"]);
+    let schema = schema.variable::<u8>("field", ["t", "x"]);
+    Dataset::create(&Communicator::solo(), directory.path().join("in.zarr"), &schema).unwrap().close().unwrap();
+    succeeds(directory.path(), "convert in.zarr out.cdf --unlimited t");
+    assert_eq!(listing(directory.path(), "out.cdf")["steps"], 2);
+    for name in ["x", "missing"] {
+        let (succeeded, text) = fcoll(directory.path(), &format!("convert in.zarr out.zarr --unlimited {name}"));
+        assert!(!succeeded && text.contains(&format!("{name:?}")), "{text}");
     }
 }
 

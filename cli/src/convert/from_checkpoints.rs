@@ -109,7 +109,7 @@ fn with_variables(mut schema: Schema, arrays: &[Array], steps: Option<&str>, set
                 names.push(name);
             }
             let names: Vec<&str> = names.iter().map(String::as_str).collect();
-            schema = schema.variable_of_type(&column.variable, column.element.clone(), &names);
+            schema = schema.variable_of_type(&column.variable, settings.element(&column.element), &names);
             schema = schema.compression(settings.compression(Compression::None));
         }
     }

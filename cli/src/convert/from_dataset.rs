@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use fcoll::dataset::{Attributes, Dataset, Schema, Variable};
-use fcoll::{Communicator, Result};
+use fcoll::{Communicator, Error, Result};
 
 use super::array::Array;
 use super::copier::{Copier, Input, request};
@@ -16,8 +16,10 @@ pub fn open(comm: &Communicator, path: &Path, unlimited: Option<&str>, settings:
     let options = Dataset::options().hints(settings.hints.clone());
     let mut dataset = unlimited.into_iter().fold(options, |options, name| options.unlimited(name)).open(comm, path)?;
     let found = dataset.schema();
-    if let Some(name) = unlimited.filter(|&name| found.unlimited_dimension().is_none_or(|found| found.name() != name)) {
-        return Err(fcoll::Error::invalid(format!("its dimension {name:?} cannot be made unlimited")).in_file(path));
+    if let Some(name) = unlimited.filter(|name| !is_unlimited(found, name)) {
+        let cause =
+            format!("{name:?} cannot be made unlimited; in a Zarr store, a dimension that always comes first can");
+        return Err(Error::invalid(cause).in_file(path));
     }
     let sizes = found.variables().iter().map(|variable| array_of(variable, dataset.steps()).size_bytes());
     Ok(Input {
@@ -26,6 +28,12 @@ pub fn open(comm: &Communicator, path: &Path, unlimited: Option<&str>, settings:
         size_bytes: sizes.fold(0, u64::saturating_add),
         copy: Box::new(move |copier| copy(&mut dataset, copier)),
     })
+}
+
+/// Where a variable cannot have the dimension as the unlimited one, it gets its own, such as `wind/time`.
+fn is_unlimited(schema: &Schema, name: &str) -> bool {
+    let mut named = schema.dimensions().iter().filter(|dimension| dimension.name().rsplit('/').next() == Some(name));
+    named.next().is_some_and(|dimension| dimension.length().is_none()) && named.next().is_none()
 }
 
 fn output_schema(input: &Schema, settings: &Settings) -> Schema {
@@ -41,7 +49,7 @@ fn output_schema(input: &Schema, settings: &Settings) -> Schema {
     }
     for variable in input.variables() {
         let dimensions: Vec<&str> = variable.dimensions().iter().map(String::as_str).collect();
-        schema = schema.variable_of_type(variable.name(), variable.element().clone(), &dimensions);
+        schema = schema.variable_of_type(variable.name(), settings.element(variable.element()), &dimensions);
         schema =
             with_attributes(schema, variable.attributes()).compression(settings.compression(variable.compression()));
         if let Some(chunks) = kept_chunks(variable) {
