@@ -92,8 +92,10 @@ quietly ceph fs new rig names contents
 start ceph-mds --id only
 is_serving() { [[ $(ceph mds stat) == *up:active* ]]; }
 wait_for is_serving
+# Sites run it both with the kernel's page cache and without, and the two have different faults.
+start ceph-fuse --fuse_disable_pagecache=true "$state/client0"
+start ceph-fuse "$state/client1"
 for client in "$state"/client?; do
-    start ceph-fuse "$client"
     wait_for mountpoint -q "$client"
 done
 

@@ -27,17 +27,15 @@ pub struct Geometry {
 impl Geometry {
     /// What the strategies plan for when ranks on `nodes`, with `cores` each, use a file of this geometry.
     pub fn machine(&self, nodes: Vec<usize>, cores: usize) -> Machine {
-        let mut machine =
-            Machine { nodes, cores, local: self.local, block_bytes: self.block_bytes, stripes: self.stripes };
-        // On Ceph the count is only that of the objects which fill together. Every few MiB the file goes on in other
-        // objects, on other stores, so a small count is no reason to leave nodes idle.
-        let node_count = machine.nodes.iter().max().map_or(1, |last| last + 1);
-        if self.file_system == CEPH
-            && let Some(stripes) = machine.stripes.take_if(|stripes| (stripes.count as usize) < node_count.max(2))
-        {
-            machine.block_bytes = stripes.bytes;
+        let Self { local, block_bytes, stripes, .. } = *self;
+        match stripes {
+            // Ceph has no targets to keep to: every few MiB a file goes on in other objects, on other stores, whatever
+            // its stripe count. Contiguous domains give each object one writer, and let the clients read ahead.
+            Some(stripes) if self.file_system == CEPH => {
+                Machine { nodes, cores, local, block_bytes: stripes.bytes, stripes: None }
+            }
+            _ => Machine { nodes, cores, local, block_bytes, stripes },
         }
-        machine
     }
 }
 
@@ -66,7 +64,6 @@ mod tests {
         assert_eq!(plan_for("lustre", MIB, Some(1)), (1, 4 * MIB));
         assert_eq!(plan_for(CEPH, 4096, Some(1)), (32, 4 * MIB));
         assert_eq!(plan_for(CEPH, 4096, Some(4)), (32, 4 * MIB));
-        assert_eq!(plan_for(CEPH, 4096, Some(16)), (16, 4 * MIB));
     }
 
     #[test]

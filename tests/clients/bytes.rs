@@ -1,5 +1,8 @@
 //! Contents and sizes, of which each client has a cache.
 
+use std::time::Duration;
+
+use fcoll::storage::{AlignedBuffer, Direction, OpenMode, Transfer};
 use fcoll::{Datatype, File, Result};
 
 use crate::site::{STRATEGIES, Site, assert_same_bytes, hints};
@@ -54,6 +57,63 @@ fn clients_that_have_read_a_page_leave_each_others_bytes_in_it() {
         file.close()
     });
     site.assert_holds(&path, &[two_blocks(100), vec![b'.'; 100]].concat().repeat(30));
+}
+
+#[test]
+fn a_sole_writer_reads_back_the_bytes_between_its_pieces_up_to_the_real_end() {
+    const RECORDS: usize = 1 << 15;
+    let site = Site::new();
+    let path = site.path("file");
+    site.run(2, |rank| {
+        let hints = hints("ylib").set("striping_unit", "1M").set("striping_factor", 4).set("sole_writer", true);
+        let mut file = rank.updating().hints(hints).open(rank, &path)?;
+        for (field, letter) in (0..4).zip(b'a'..) {
+            let offset_bytes = (rank.rank() * RECORDS * 256 + field * 64) as u64;
+            file.set_view(offset_bytes, &Datatype::byte().contiguous(64)?.resized(0, 256)?)?;
+            file.write_all(&vec![letter; RECORDS * 64])?;
+        }
+        file.close()
+    });
+    site.assert_holds(&path, &b"abcd".map(|letter| [letter; 64]).concat().repeat(2 * RECORDS));
+}
+
+/// The engine often asks for the size just before it reads, which would hide a fault here.
+#[test]
+fn storage_reads_across_what_a_client_last_knew_as_the_end() {
+    const FAR: u64 = 8 << 20;
+    for (reader, is_queued) in [(0, false), (0, true), (1, false), (1, true)] {
+        let site = Site::new();
+        let path = site.path("file");
+        site.put(&path, b"");
+        let open_on = |client| site.alone(client, |rank| rank.storage().open(&path, OpenMode::UPDATE).unwrap());
+        let (reader, neighbour) = (open_on(reader), open_on(1 - reader));
+        let read = |offset| {
+            let mut buffer = AlignedBuffer::zeroed(100);
+            if !is_queued {
+                let read_bytes = reader.read_at(&mut buffer[..100], offset).unwrap();
+                return buffer[..read_bytes].to_vec();
+            }
+            let mut queue = reader.queue(1).unwrap();
+            queue.start(Transfer {
+                direction: Direction::Read,
+                direct: false,
+                buffer,
+                range: 0..100,
+                offset,
+                token: 0,
+            });
+            let (transfer, read_bytes) =
+                std::iter::repeat_with(|| queue.reap(Some(Duration::from_secs(1)))).flatten().next().unwrap();
+            transfer.bytes()[..read_bytes.unwrap()].to_vec()
+        };
+        neighbour.write_at(b"B", 0).unwrap();
+        reader.write_at(b"AAA", 1).unwrap();
+        assert_eq!(read(0), b"BAAA");
+        neighbour.write_at(b"B", FAR).unwrap();
+        assert_eq!(read(0), [&b"BAAA"[..], &[0; 96]].concat());
+        neighbour.write_at(b"BB", 2 * FAR).unwrap();
+        assert_eq!(read(2 * FAR), b"BB");
+    }
 }
 
 #[test]

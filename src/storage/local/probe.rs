@@ -59,7 +59,8 @@ fn staleness(name: &str, family: Family) -> Staleness {
         // Its default cache is a buffer in the client that ignores `O_DIRECT`; its other one is the page cache.
         "beegfs" => Staleness::Buffers,
         // Not even ceph-fuse, whose own cache is coherent, has the kernel's pages dropped in time.
-        NFS | FUSE => Staleness::Pages,
+        FUSE => Staleness::End,
+        NFS => Staleness::Pages,
         // SMB's leases cover the contents, as does 9p's default of not caching them. Both cache attributes.
         _ if family == Family::Unknown => Staleness::Size,
         // Lustre's locks, GPFS's tokens and Ceph's capabilities cover all that a client caches.

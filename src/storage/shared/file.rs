@@ -3,9 +3,8 @@
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
-use crate::storage::{Completion, Direction, Geometry, Queue, StorageFile, Transfer};
+use crate::storage::{Direction, Geometry, Queue, StorageFile, ThreadQueue, Transfer};
 
 /// What a client of a file system may keep although another node has changed it. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +15,9 @@ pub(in crate::storage) enum Staleness {
     Size,
     /// Pages in the kernel's cache.
     Pages,
+    /// The end of the file, even for reads that bypass that cache.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    End,
     /// Buffers of the client's own, which only a flush empties.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     Buffers,
@@ -58,6 +60,23 @@ struct CoherentFile<F> {
 impl<F: ClientFile> CoherentFile<F> {
     fn flush_buffers(&self) -> io::Result<()> {
         if self.staleness == Staleness::Buffers { self.file.flush() } else { Ok(()) }
+    }
+
+    /// Repeats a read that came back short, up to where the file really ends.
+    ///
+    /// Even the bytes that it did bring may be wrong. When ceph-fuse 16 meets what it takes for the end and then learns
+    /// of a larger size, it returns the second part of the range in place of the first.
+    fn read_again(&self, bytes: &mut [u8], offset: u64) -> io::Result<usize> {
+        let len_bytes = self.file.size_at_server()?.saturating_sub(offset).min(bytes.len() as u64);
+        self.file.read_at(&mut bytes[..len_bytes as usize], offset)
+    }
+
+    fn perform(&self, transfer: &mut Transfer) -> io::Result<usize> {
+        let offset = transfer.offset;
+        match transfer.direction {
+            Direction::Write => self.write_at(transfer.bytes(), offset),
+            Direction::Read => self.read_at(transfer.bytes_mut(), offset),
+        }
     }
 }
 
@@ -107,7 +126,9 @@ impl<F: ClientFile> StorageFile for CoherentFile<F> {
 
     fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<usize> {
         self.flush_buffers()?;
-        self.file.read_at(bytes, offset)
+        let read_bytes = self.file.read_at(bytes, offset)?;
+        let is_suspect = read_bytes < bytes.len() && self.staleness >= Staleness::End;
+        if is_suspect { self.read_again(bytes, offset) } else { Ok(read_bytes) }
     }
 
     fn lock_range(&self, range: Range<u64>, exclusive: bool) -> io::Result<()> {
@@ -123,41 +144,13 @@ impl<F: ClientFile> StorageFile for CoherentFile<F> {
     }
 
     fn queue(&self, depth: usize) -> io::Result<Box<dyn Queue>> {
-        let queue = self.file.queue(depth)?;
-        if self.staleness < Staleness::Buffers {
-            return Ok(queue);
+        if self.staleness < Staleness::End {
+            return self.file.queue(depth);
         }
-        Ok(Box::new(FlushingQueue { queue, file: self.file.clone(), refused: Vec::new() }))
-    }
-}
-
-/// Flushes before each read and after each write.
-struct FlushingQueue<F> {
-    queue: Box<dyn Queue>,
-    file: Arc<F>,
-    /// Reads that never started, because their flush failed.
-    refused: Vec<Completion>,
-}
-
-impl<F: ClientFile> Queue for FlushingQueue<F> {
-    fn name(&self) -> &str {
-        self.queue.name()
-    }
-
-    fn start(&mut self, transfer: Transfer) {
-        if transfer.direction == Direction::Read
-            && let Err(error) = self.file.flush()
-        {
-            return self.refused.push((transfer, Err(error)));
-        }
-        self.queue.start(transfer);
-    }
-
-    fn reap(&mut self, wait: Option<Duration>) -> Option<Completion> {
-        let (transfer, mut result) = self.refused.pop().or_else(|| self.queue.reap(wait))?;
-        if transfer.direction == Direction::Write {
-            result = result.and_then(|written_bytes| self.file.flush().map(|()| written_bytes));
-        }
-        Some((transfer, result))
+        // Each transfer needs the care that the blocking calls take. Nor is a ring safe on FUSE: it continues a short
+        // direct read at the offset where that began, and reports success.
+        let file = Self { file: self.file.clone(), staleness: self.staleness };
+        let name = "pwritev (this file system's client needs blocking calls)";
+        Ok(Box::new(ThreadQueue::new(name, move |transfer| file.perform(transfer))))
     }
 }
