@@ -1,8 +1,8 @@
 //! No aggregation.
 
 use crate::{
-    AUTOMATIC_CYCLE, BLOCKS_PER_CYCLE, Bid, Direction, Facts, MAX_WINDOW_BYTES, Machine, PRIORITY, Parameter, Plan,
-    STRIPE_SIZE, Settings, Strategy, WINDOW_BYTES, Window,
+    AUTOMATIC_CYCLE, BLOCKS_PER_CYCLE, Bid, Direction, Facts, MAX_WINDOW_BYTES, Machine, NUM_IO_PROCS, PRIORITY,
+    Parameter, Plan, STRIPE_SIZE, Settings, Strategy, TwoPhase, WINDOW_BYTES, Window,
 };
 
 /// From this length on, a rank's windows hold little but its own bytes.
@@ -36,10 +36,13 @@ impl Strategy for Individual {
         &[PRIORITY, STRIPE_SIZE, BLOCKS_PER_CYCLE]
     }
 
-    fn bid(&self, facts: &Facts, machine: &Machine, _: &Settings) -> Bid {
+    fn bid(&self, facts: &Facts, machine: &Machine, settings: &Settings) -> Bid {
         let reads = facts.direction == Direction::Read;
+        let most_writers = settings.get(TwoPhase.name(), &NUM_IO_PROCS).filter(|_| !reads && !machine.local);
         if facts.block_bytes.is_some() {
             Bid::Unable("the call needs whole blocks at one aggregator")
+        } else if facts.disjoint && most_writers.is_some_and(|most| most < facts.active_ranks as u64) {
+            Bid::Offer(30, "the ranks' ranges are disjoint, but a hint asks for fewer writers")
         } else if facts.disjoint && machine.stripes.is_some() && !reads && facts.active_ranks > 1 {
             Bid::Offer(60, "the ranks' ranges are disjoint, but they would compete for the storage targets")
         } else if facts.disjoint {

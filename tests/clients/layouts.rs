@@ -66,7 +66,7 @@ fn only_the_aggregator_opens_the_file() {
     let site = Site::new();
     let path = site.path("opened late");
     site.run(2, |rank| {
-        let mut file = rank.updating().hints(hints("ylib").set("num_io_procs", 1)).open(rank, &path)?;
+        let mut file = rank.updating().hints(hints("auto").set("num_io_procs", 1)).open(rank, &path)?;
         assert_eq!(openings_of(&path), 0);
         file.write_at_all((rank.rank() << 20) as u64, &vec![rank.letter(); 1 << 20])?;
         file.sync()?;
