@@ -3,6 +3,8 @@
 use super::grid::ChunkGrid;
 use super::store::{Chunk, ChunkStore};
 use crate::codec::{Pipeline, Workspace};
+use crate::pages::PAGE_BYTES;
+use crate::storage::AlignedBuffer;
 use crate::{Error, Result};
 
 /// What must be known of an array to write and read its chunks.
@@ -73,6 +75,31 @@ impl ChunkedArray {
     ) -> Result<()> {
         let mut encode = |encoded: &mut [u8]| self.codecs.encode(decoded, encoded, workspace);
         store.store(chunk, self.max_encoded_bytes(), &mut encode).map_err(|error| self.name_chunk(chunk, error))
+    }
+
+    /// Whether a chunk is long enough for a write of its own, and can be stored from the buffer that it was assembled in.
+    pub(super) fn is_stored_in_place(&self) -> bool {
+        const LEAST_BYTES: usize = 512 << 10;
+        self.codecs.keeps_bytes() && self.grid.chunk_bytes() > LEAST_BYTES
+    }
+
+    /// Stores the chunk at the start of `buffer`, and returns a buffer that is at least as long.
+    pub(super) fn store_in_place(
+        &self,
+        chunk: Chunk,
+        mut buffer: AlignedBuffer,
+        store: &mut dyn ChunkStore,
+    ) -> Result<AlignedBuffer> {
+        let (chunk_bytes, room_bytes) =
+            (self.grid.chunk_bytes(), self.max_encoded_bytes().next_multiple_of(PAGE_BYTES));
+        if buffer.len() < room_bytes {
+            // The longer buffer then goes round in place of this one.
+            let mut longer = AlignedBuffer::zeroed(room_bytes);
+            longer[..chunk_bytes].copy_from_slice(&buffer[..chunk_bytes]);
+            buffer = longer;
+        }
+        let len_bytes = self.codecs.encode_in_place(&mut buffer, chunk_bytes);
+        store.store_buffer(chunk, buffer, len_bytes).map_err(|error| self.name_chunk(chunk, error))
     }
 
     fn name_chunk(&self, chunk: Chunk, error: Error) -> Error {

@@ -6,6 +6,7 @@ use super::array::ChunkedArray;
 use super::space::{Slot, indices, slots_in};
 use super::store::ChunkStore;
 use crate::codec::Workspace;
+use crate::storage::AlignedBuffer;
 use crate::strategies::ranges;
 use crate::{FullWindow, Result, WindowStore};
 
@@ -62,8 +63,9 @@ impl<'a> Encoder<'a> {
         let Scratch { workspace, old_chunk, .. } = self.scratch;
         let gaps: Vec<Range<usize>> =
             window.gaps(slot.range.clone()).map(|gap| indices(&gap, slot.range.start)).collect();
-        let in_window = indices(&slot.range, window.range().start);
-        let chunk = &mut window.bytes_mut()[in_window];
+        let window_range = window.range();
+        let is_alone = slot.range.start == window_range.start && slots_in(self.slots, &window_range).len() == 1;
+        let chunk = &mut window.bytes_mut()[indices(&slot.range, window_range.start)];
 
         // The gaps of a chunk at the array's edge may be only what sticks out.
         let written_bytes = chunk.len() - gaps.iter().map(Range::len).sum::<usize>();
@@ -79,7 +81,12 @@ impl<'a> Encoder<'a> {
                 array.fill(&mut chunk[gap]);
             }
         }
-        array.store(slot.chunk, chunk, self.store, workspace)
+        if !(is_alone && array.is_stored_in_place()) {
+            return array.store(slot.chunk, chunk, self.store, workspace);
+        }
+        let buffer = window.exchange_buffer(AlignedBuffer::zeroed(0));
+        window.exchange_buffer(array.store_in_place(slot.chunk, buffer, self.store)?);
+        Ok(())
     }
 
     /// Collects what the window has of a chunk that reaches beyond it.

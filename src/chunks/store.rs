@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
+use crate::storage::AlignedBuffer;
 use crate::strategies::Direction;
 
 /// Names one chunk.
@@ -51,6 +52,16 @@ pub trait ChunkStore {
 
     /// Has `encode` fill a buffer of `max_bytes`, and keeps the result as `chunk`.
     fn store(&mut self, chunk: Chunk, max_bytes: usize, encode: Encode<'_>) -> Result<()>;
+
+    /// Like [`store`](Self::store), for a long chunk that is already encoded at the start of `buffer`. Returns that
+    /// buffer or, to write from it without a copy, another as long.
+    fn store_buffer(&mut self, chunk: Chunk, buffer: AlignedBuffer, len_bytes: usize) -> Result<AlignedBuffer> {
+        self.store(chunk, len_bytes, &mut |encoded| {
+            encoded[..len_bytes].copy_from_slice(&buffer[..len_bytes]);
+            Ok(len_bytes)
+        })?;
+        Ok(buffer)
+    }
 
     /// Follows the last chunk of the cycle.
     fn end_cycle(&mut self) -> Result<()>;

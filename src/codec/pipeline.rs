@@ -61,6 +61,17 @@ impl Pipeline {
         Ok(checksum.map_or(len_bytes, |function| checksum::append(function, encoded, len_bytes)))
     }
 
+    /// Whether encoding leaves a chunk as it is, but for a checksum after it.
+    pub(crate) fn keeps_bytes(&self) -> bool {
+        self.split_off_checksum().0.is_empty()
+    }
+
+    /// Encodes the chunk at the start of `buffer` where it lies, for codecs that [keep its bytes](Self::keeps_bytes).
+    pub(crate) fn encode_in_place(&self, buffer: &mut [u8], chunk_bytes: usize) -> usize {
+        let (_, checksum) = self.split_off_checksum();
+        checksum.map_or(chunk_bytes, |function| checksum::append(function, buffer, chunk_bytes))
+    }
+
     /// Fills `chunk` from `encoded`.
     ///
     /// # Errors

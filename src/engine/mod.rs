@@ -26,6 +26,7 @@ mod terms;
 
 pub(crate) use call::Engine;
 pub(crate) use participant::{Call, Participant};
+pub(crate) use policy::overwrites_read_buffer;
 pub use preview::{Forecast, Preview};
 pub(crate) use regions::{Fill, Regions};
 pub use regions::{Visitor, WindowView};

@@ -350,7 +350,7 @@ pub(super) fn storing(
 ///
 /// Such a device is a copy loop on another core. It takes cache lines back from one owner almost twice as fast as it
 /// invalidates lines that it shares with this core.
-pub(super) fn overwrites_read_buffer(len_bytes: u64) -> bool {
+pub(crate) fn overwrites_read_buffer(len_bytes: u64) -> bool {
     len_bytes >= LOCAL_QUEUED_READ_BYTES
 }
 

@@ -145,6 +145,29 @@ fn readers_see_steps_once_they_are_synced() {
 }
 
 #[test]
+fn steps_that_are_read_in_turn_are_right_also_where_the_turn_breaks() {
+    const LENGTH: usize = 10_000;
+    in_each_format(2, |comm, options, path| {
+        let schema = Schema::new().unlimited("time").dimension("x", LENGTH as u64).variable::<f64>("v", ["time", "x"]);
+        let mut dataset = options.create(comm, path, &schema.variable::<f64>("time", ["time"]))?;
+        let mut times: Vec<f64> = (0..12).map(f64::from).collect();
+        for time in &times {
+            dataset.append(State::new().value("time", time).replicated("v", &vec![*time; LENGTH]))?;
+        }
+        for (turn, step) in [0, 1, 2, 3, 4, 5, 6, 7, 3, 5, 7, 9, 11, 11, 11, 11, 0].into_iter().enumerate() {
+            if turn == 4 {
+                times[5] = -1.0;
+                dataset.write_at(5, State::new().value("time", &-1.0).replicated("v", &vec![-1.0; LENGTH]))?;
+            }
+            let (mut time, mut values) = (0.5, Vec::<f64>::new());
+            dataset.read_at(step as u64, Restore::new().value("time", &mut time).whole("v", &mut values))?;
+            assert!(time == times[step] && values == vec![time; LENGTH], "step {step}");
+        }
+        dataset.close()
+    });
+}
+
+#[test]
 fn dropping_a_dataset_keeps_its_steps() {
     for &format in FORMATS {
         let directory = directory();

@@ -221,15 +221,24 @@ fn arrays_of_several_windows_follow_the_model() {
     check_seeds(4, 90, 4);
 }
 
-#[test]
-fn chunks_longer_than_a_window_follow_the_model() {
+fn check_one_variable(columns: u64, chunk_shape: [u64; 3], calls: usize) {
     for (seed, &format) in seeds(1).flat_map(|seed| FORMATS.iter().map(move |format| (seed, format))) {
-        let schema = Schema::new().unlimited("time").dimension("y", 30).dimension("x", 20_000);
-        let schema = schema.variable::<f64>("v", ["time", "y", "x"]).chunks([2, 20, 20_000]);
+        let schema = Schema::new().unlimited("time").dimension("y", 30).dimension("x", columns);
+        let schema = schema.variable::<f64>("v", ["time", "y", "x"]).chunks(chunk_shape);
         let array =
-            Array { name: "v".into(), has_steps: true, fixed_shape: vec![30, 20_000], fill: f64::NAN, values: vec![] };
+            Array { name: "v".into(), has_steps: true, fixed_shape: vec![30, columns], fill: f64::NAN, values: vec![] };
         let directory = directory();
         let model = Model { random: Rng::with_seed(seed), arrays: vec![array], steps: 0 };
-        check_case(&directory.path().join("data"), &Dataset::options().format(format), &schema, model, 2);
+        check_case(&directory.path().join("data"), &Dataset::options().format(format), &schema, model, calls);
     }
+}
+
+#[test]
+fn chunks_that_fill_a_window_follow_the_model() {
+    check_one_variable(4096, [1, 20, 4096], 3);
+}
+
+#[test]
+fn chunks_longer_than_a_window_follow_the_model() {
+    check_one_variable(7000, [4, 20, 7000], 2);
 }

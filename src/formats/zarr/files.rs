@@ -18,6 +18,15 @@ const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
 /// So many syncs wait side by side. A journal commits them together, and a network's delays overlap.
 const PARALLEL_TASKS: usize = 16;
 
+/// The most writes, or reads, that a rank has in flight.
+pub(super) const MAX_TRANSFERS: usize = 32;
+
+/// How many bytes of buffers a rank has in flight. They stay in the last-level cache if the disk is local, and cover a
+/// round trip if it is not.
+pub(super) fn depth_bytes(file: &dyn StorageFile) -> usize {
+    if file.geometry().local { 8 << 20 } else { 24 << 20 }
+}
+
 /// The storage of a store. Errors name the file.
 #[derive(Clone)]
 pub(super) struct Files {

@@ -6,18 +6,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::files::{Files, failure};
+use super::files::{Files, MAX_TRANSFERS, depth_bytes, failure};
 use super::index::{Contents, checked_len, read_exactly};
 use super::json::damaged;
 use super::layout::{Layout, ShardId};
 use crate::chunks::Chunk;
-use crate::storage::{AlignedBuffer, BufferPool, Direction, OpenMode, StorageFile, Transfer, Transfers};
+use crate::engine::overwrites_read_buffer;
+use crate::storage::{
+    AlignedBuffer, BufferPool, Direction, OpenMode, StorageFile, Transfer, Transfers, is_on_virtual_device,
+};
 use crate::strategies::ranges;
 use crate::{Error, Result};
 
-/// The most fetches that are under way, and the most bytes, unless a single chunk has more.
-const DEPTH: usize = 16;
-const DEPTH_BYTES: usize = 8 << 20;
+/// Once calls advance evenly, as they do from step to step, the chunks of this many more are fetched ahead.
+const FORESEEN_CALLS: u64 = 3;
 /// Chunks that follow one another in a shard are fetched together, up to this length...
 const FETCH_BYTES: u64 = 1 << 20;
 /// ...also across the padding that a direct write leaves.
@@ -32,6 +34,11 @@ pub(super) struct Reader {
     open: Vec<OpenShard>,
     upcoming: VecDeque<Chunk>,
     fetches: VecDeque<Fetch>,
+    /// The chunks of the last cycle, and how far each lay beyond its counterpart in the one before.
+    last_cycle: Vec<Chunk>,
+    last_advance: Option<Vec<u64>>,
+    /// See [`overwrites_read_buffer`].
+    is_on_virtual_device: Option<bool>,
     /// How many fetches have left `fetches`. A transfer's token counts on from there.
     retired: u64,
     pool: BufferPool,
@@ -68,8 +75,18 @@ enum State {
 
 impl Reader {
     pub fn new(files: Files, max_open: usize) -> Self {
-        let (upcoming, fetches) = Default::default();
-        Self { files, max_open, open: Vec::new(), upcoming, fetches, retired: 0, pool: BufferPool::default() }
+        Self {
+            files,
+            max_open,
+            open: Vec::new(),
+            upcoming: VecDeque::new(),
+            fetches: VecDeque::new(),
+            last_cycle: Vec::new(),
+            last_advance: None,
+            is_on_virtual_device: None,
+            retired: 0,
+            pool: BufferPool::default(),
+        }
     }
 
     /// Closes all files, because some rank is about to change them.
@@ -81,11 +98,27 @@ impl Reader {
 
     /// `chunks` will be loaded, each once and in this order.
     pub fn expect(&mut self, layouts: &[Layout], chunks: &[Chunk]) {
-        let was_interrupted = !self.upcoming.is_empty() || self.fetches.iter().any(|fetch| !fetch.chunks.is_empty());
-        if was_interrupted {
-            self.forget();
+        let advance = advance_between(&self.last_cycle, chunks);
+        let mut wanted = chunks.to_vec();
+        if let Some(advance) = advance.as_ref().filter(|_| advance == self.last_advance) {
+            for calls in 1..=FORESEEN_CALLS {
+                let later = |(chunk, distance): (&Chunk, &u64)| Chunk {
+                    number: chunk.number.saturating_add(distance.saturating_mul(calls)),
+                    ..*chunk
+                };
+                wanted.extend(chunks.iter().zip(advance).map(later));
+            }
         }
-        self.upcoming.extend(chunks);
+        self.last_cycle = chunks.to_vec();
+        self.last_advance = advance;
+
+        let fetched = self.fetches.iter().flat_map(|fetch| &fetch.chunks).map(|(chunk, _)| *chunk);
+        let mut pending: Vec<Chunk> = fetched.chain(self.upcoming.iter().copied()).collect();
+        if !wanted.starts_with(&pending) {
+            self.forget();
+            pending.clear();
+        }
+        self.upcoming.extend(&wanted[pending.len()..]);
         self.fetch_ahead(layouts);
     }
 
@@ -110,13 +143,17 @@ impl Reader {
     fn fetch_ahead(&mut self, layouts: &[Layout]) {
         if let Some(used) = self.fetches.pop_front_if(|fetch| fetch.chunks.is_empty()) {
             self.retired += 1;
-            if let State::Arrived(buffer) = used.state {
+            if let State::Arrived(mut buffer) = used.state {
+                let len_bytes = ranges::len(&used.span);
+                if self.is_on_virtual_device == Some(true) && overwrites_read_buffer(len_bytes) {
+                    buffer[..len_bytes as usize].fill(0);
+                }
                 self.pool.give(buffer);
             }
         }
         let mut bytes: u64 = self.fetches.iter().map(|fetch| ranges::len(&fetch.span)).sum();
-        while self.fetches.len() < DEPTH.min(self.max_open)
-            && bytes < DEPTH_BYTES as u64
+        while self.fetches.len() < MAX_TRANSFERS.min(self.max_open)
+            && bytes <= self.open.last().map_or(0, |shard| depth_bytes(&*shard.file) as u64 / 2)
             && let Some(first) = self.upcoming.pop_front()
         {
             let layout = &layouts[first.array];
@@ -160,14 +197,17 @@ impl Reader {
             return Ok(Some(Fetch { shard: id, chunks, span, state: State::Deferred }));
         }
         let alignment = self.files.direct_alignment(&*shard.file);
+        if alignment.is_some() {
+            self.is_on_virtual_device.get_or_insert_with(|| is_on_virtual_device(&*shard.file));
+        }
         let unit = alignment.unwrap_or(1);
         span.start -= span.start % unit;
         let len_bytes = ranges::len(&span).next_multiple_of(unit) as usize;
         let transfers = match &mut shard.transfers {
             Some(transfers) => transfers,
-            none => {
-                none.insert(Transfers::new(shard.file.clone(), DEPTH).map_err(failure("queue a read", &shard.path))?)
-            }
+            none => none.insert(
+                Transfers::new(shard.file.clone(), MAX_TRANSFERS).map_err(failure("queue a read", &shard.path))?,
+            ),
         };
         transfers.submit(Transfer {
             direction: Direction::Read,
@@ -222,4 +262,12 @@ impl Reader {
             };
         }
     }
+}
+
+/// How far each of the `later` chunks lies beyond its counterpart, if each has one and none lies before it.
+fn advance_between(earlier: &[Chunk], later: &[Chunk]) -> Option<Vec<u64>> {
+    let distance = |(earlier, later): (&Chunk, &Chunk)| {
+        later.number.checked_sub(earlier.number).filter(|_| earlier.array == later.array)
+    };
+    (earlier.len() == later.len()).then(|| earlier.iter().zip(later).map(distance).collect())?
 }

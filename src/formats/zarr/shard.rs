@@ -9,20 +9,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::files::{Files, draft_of, failure};
+use super::files::{Files, MAX_TRANSFERS, depth_bytes, draft_of, failure};
 use super::index::{Contents, Index, IndexFormat, checked_len, read_exactly};
 use super::layout::Layout;
 use crate::Result;
 use crate::storage::{AlignedBuffer, Direction, OpenMode, StorageFile, Transfer, Transfers, write_all_at};
 use crate::strategies::ranges;
 
-/// The most writes that a rank has in flight.
-pub(super) const DEPTH: usize = 16;
 /// A shorter write is copied into the page cache at once. A longer one is queued, and if it goes past the cache, its
 /// padding is at most 3% of it.
 const QUEUED_BYTES: usize = 128 << 10;
 /// Direct writes run side by side only in space that is allocated. Allocating waits for those in flight, so each time
-/// it quadruples the file, within these bounds.
+/// it makes room for the whole call, or else quadruples the file, within these bounds.
 const RESERVED_BYTES: Range<u64> = 4 << 20..64 << 20;
 /// A file may always keep this much of the old versions of its chunks.
 const TOLERATED_GARBAGE_BYTES: u64 = 64 << 10;
@@ -117,13 +115,14 @@ impl Shard {
         self.file.take().map_or(Ok(()), |file| file.close().map_err(failure("close", &self.written_path)))
     }
 
-    /// Appends the chunks at these ranges of `buffer`, each with its entry's position. Returns the buffer, unless its
-    /// write is in flight.
+    /// Appends the chunks at these ranges of `buffer`, each with its entry's position. The call brings at most
+    /// `coming_bytes` in all. Returns the buffer, unless its write is in flight.
     pub fn append(
         &mut self,
         files: &Files,
         mut buffer: AlignedBuffer,
         chunks: &[(usize, Range<usize>)],
+        coming_bytes: u64,
     ) -> Result<Option<AlignedBuffer>> {
         let file = self.file(files)?;
         let used_bytes = chunks.last().map_or(0, |(_, range)| range.end);
@@ -142,14 +141,17 @@ impl Shard {
         }
 
         if alignment.is_some() && self.end > self.reserved_end {
-            let more_bytes = (3 * self.end).clamp(RESERVED_BYTES.start, RESERVED_BYTES.end);
+            // A thirty-second is for the padding.
+            let more_bytes = (3 * self.end).clamp(RESERVED_BYTES.start, RESERVED_BYTES.end).max(coming_bytes / 32 * 33);
             self.reserved_end = if self.index.len() > 1 { self.end + more_bytes } else { self.end };
             // If there is no room for the guess, the write shows whether there is room for the chunks.
             let _ = file.allocate(offset..self.reserved_end);
         }
         let transfers = match &mut self.transfers {
             Some(transfers) => transfers,
-            none => none.insert(Transfers::new(file, DEPTH).map_err(failure("queue a write", &self.written_path))?),
+            none => {
+                none.insert(Transfers::new(file, MAX_TRANSFERS).map_err(failure("queue a write", &self.written_path))?)
+            }
         };
         buffer[used_bytes..len_bytes].fill(0);
         let direct = alignment.is_some();
@@ -162,6 +164,11 @@ impl Shard {
             token: 0,
         });
         Ok(None)
+    }
+
+    /// How many bytes of buffers suit the file's storage at once.
+    pub fn depth_bytes(&self) -> usize {
+        self.file.as_deref().map_or(0, depth_bytes)
     }
 
     /// The buffer of a write that has finished.

@@ -5,6 +5,7 @@ use super::layout::Layout;
 use super::reader::Reader;
 use super::writer::Writer;
 use crate::chunks::{Chunk, ChunkStore, Encode, Encoded};
+use crate::storage::AlignedBuffer;
 use crate::strategies::Direction;
 use crate::{Communicator, Result};
 
@@ -52,7 +53,10 @@ impl ChunkStore for ShardStore {
         self.direction = direction;
         match direction {
             Direction::Read => self.reader.expect(&self.layouts, chunks),
-            Direction::Write => self.reader.forget(),
+            Direction::Write => {
+                self.reader.forget();
+                self.writer.begin_cycle(&self.layouts, chunks);
+            }
         }
         Ok(())
     }
@@ -67,6 +71,10 @@ impl ChunkStore for ShardStore {
 
     fn store(&mut self, chunk: Chunk, max_bytes: usize, encode: Encode<'_>) -> Result<()> {
         self.writer.store(&self.layouts, chunk, max_bytes, encode)
+    }
+
+    fn store_buffer(&mut self, chunk: Chunk, buffer: AlignedBuffer, len_bytes: usize) -> Result<AlignedBuffer> {
+        self.writer.store_buffer(&self.layouts, chunk, buffer, len_bytes)
     }
 
     fn end_cycle(&mut self) -> Result<()> {

@@ -6,17 +6,18 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::files::{Files, side_by_side};
+use super::files::{Files, MAX_TRANSFERS, side_by_side};
 use super::layout::{Layout, ShardId};
-use super::shard::{DEPTH, Shard};
+use super::shard::Shard;
 use crate::Result;
 use crate::chunks::{Chunk, Encode};
 use crate::storage::{AlignedBuffer, BufferPool};
 
-/// Chunks of one shard are collected until they make a write of this length.
-const WRITE_BYTES: usize = 256 << 10;
-/// The most bytes of buffers in flight, unless two chunks have more.
-const DEPTH_BYTES: usize = 12 << 20;
+/// Chunks of one shard are collected, also from call to call, until they fill a buffer of this length. A disk takes
+/// such writes a third faster than those of 256 KiB.
+const WRITE_BYTES: usize = 1 << 20;
+/// All such buffers together. With many shards in one call, each gets a shorter one.
+const COLLECTED_BYTES: usize = 8 << 20;
 /// Changed shards are published before the next sync if there are more of them, or their indexes have more entries.
 const MAX_CHANGED_SHARDS: usize = 1024;
 const MAX_CHANGED_ENTRIES: usize = 1 << 19;
@@ -30,7 +31,10 @@ pub(super) struct Writer {
     changed_entries: usize,
     /// The changed shards whose files are open, the most recently used last.
     open: VecDeque<ShardId>,
-    collected: Option<Collected>,
+    /// At most one for each open shard, the most recently used last.
+    collected: VecDeque<Collected>,
+    /// The most bytes that each shard of this cycle is going to get.
+    announced: HashMap<ShardId, u64>,
     /// The shard of each write in flight, the oldest first.
     in_flight: VecDeque<ShardId>,
     in_flight_bytes: usize,
@@ -56,7 +60,8 @@ impl Writer {
             changed: HashMap::new(),
             changed_entries: 0,
             open: VecDeque::new(),
-            collected: None,
+            collected: VecDeque::new(),
+            announced: HashMap::new(),
             in_flight: VecDeque::new(),
             in_flight_bytes: 0,
             pool: BufferPool::default(),
@@ -70,11 +75,27 @@ impl Writer {
         self.changed.keys().copied()
     }
 
+    pub fn begin_cycle(&mut self, layouts: &[Layout], chunks: &[Chunk]) {
+        self.announced.clear();
+        for &chunk in chunks {
+            let layout = &layouts[chunk.array];
+            *self.announced.entry(layout.shard_of(chunk)).or_default() += layout.max_encoded_bytes as u64;
+        }
+    }
+
     /// The latest version of a chunk that is about to be stored.
     pub fn load(&mut self, layouts: &[Layout], chunk: Chunk) -> Result<Option<&[u8]>> {
         let layout = &layouts[chunk.array];
         let (id, entry) = (layout.shard_of(chunk), layout.entry_of(chunk));
-        if self.switch_to(layouts, id)?.may_be_in_flight(entry) {
+        self.switch_to(layouts, id)?;
+        if let Some(collected) = self.collected.iter().find(|collected| collected.shard == id)
+            && let Some((_, range)) = collected.chunks.iter().rfind(|(listed, _)| *listed == entry)
+        {
+            self.old_chunk.clear();
+            self.old_chunk.extend_from_slice(&collected.buffer[range.clone()]);
+            return Ok(Some(&self.old_chunk));
+        }
+        if self.changed[&id].may_be_in_flight(entry) {
             self.await_shard(id)?;
         }
         let shard = self.changed.get_mut(&id).expect("it was just begun");
@@ -84,27 +105,43 @@ impl Writer {
 
     pub fn store(&mut self, layouts: &[Layout], chunk: Chunk, max_bytes: usize, encode: Encode<'_>) -> Result<()> {
         let layout = &layouts[chunk.array];
-        let shard = layout.shard_of(chunk);
+        let (shard, entry) = (layout.shard_of(chunk), layout.entry_of(chunk));
         self.switch_to(layouts, shard)?;
-        let mut collected = match self.collected.take() {
+        let mut collected = match self.take_collected(shard) {
             Some(collected) => collected,
-            None => {
-                // Chunks are added while there are fewer than `WRITE_BYTES`, so the last may start just below that.
-                let earlier_bytes = if layout.grid.chunk_bytes() < WRITE_BYTES { WRITE_BYTES } else { 0 };
-                Collected { shard, buffer: self.take_buffer(earlier_bytes + max_bytes)?, chunks: Vec::new() }
-            }
+            None => self.start_collecting(shard, max_bytes)?,
         };
+        // A chunk that spans steps comes again with every append, and only its last version need reach the file.
+        collected.chunks.pop_if(|(last, _)| *last == entry);
         let start = collected.chunks.last().map_or(0, |(_, range)| range.end);
         let end = start + encode(&mut collected.buffer[start..start + max_bytes])?;
-        collected.chunks.push((layout.entry_of(chunk), start..end));
+        collected.chunks.push((entry, start..end));
         let is_full = end >= WRITE_BYTES || end + max_bytes > collected.buffer.len();
-        self.collected = Some(collected);
-        if is_full { self.write_collected() } else { Ok(()) }
+        if is_full || layout.index.is_none() {
+            return self.write(collected);
+        }
+        self.collected.push_back(collected);
+        Ok(())
     }
 
-    /// Starts the last write of a cycle, and publishes the files that no rank may hold beyond it.
+    /// Writes a chunk from the buffer that has it, and returns another as long.
+    pub fn store_buffer(
+        &mut self,
+        layouts: &[Layout],
+        chunk: Chunk,
+        buffer: AlignedBuffer,
+        len_bytes: usize,
+    ) -> Result<AlignedBuffer> {
+        let layout = &layouts[chunk.array];
+        let (shard, buffer_bytes) = (layout.shard_of(chunk), buffer.len());
+        self.switch_to(layouts, shard)?;
+        self.write_collected(shard)?;
+        self.write(Collected { shard, buffer, chunks: vec![(layout.entry_of(chunk), 0..len_bytes)] })?;
+        self.take_buffer(buffer_bytes)
+    }
+
+    /// Publishes the files that no rank may hold beyond a cycle.
     pub fn end_cycle(&mut self, layouts: &[Layout]) -> Result<()> {
-        self.write_collected()?;
         // Only what was used lately can have gained garbage.
         let is_wasteful = |id: &&ShardId| self.changed[id].excess_garbage_bytes() > MAX_GARBAGE_BYTES;
         let wasteful: Vec<ShardId> = self.open.iter().filter(is_wasteful).copied().collect();
@@ -120,7 +157,9 @@ impl Writer {
     }
 
     fn publish(&mut self, layouts: &[Layout], is_due: impl Fn(ShardId) -> bool) -> Result<()> {
-        self.write_collected()?;
+        while let Some(id) = self.collected.iter().map(|collected| collected.shard).find(|id| is_due(*id)) {
+            self.write_collected(id)?;
+        }
         while let Some(&id) = self.in_flight.iter().find(|id| is_due(**id)) {
             self.await_shard(id)?;
         }
@@ -134,34 +173,57 @@ impl Writer {
     }
 
     /// Makes `id` the shard that is being written, within the limits on open files and on changed shards.
-    fn switch_to(&mut self, layouts: &[Layout], id: ShardId) -> Result<&mut Shard> {
-        if self.open.back() != Some(&id) {
-            self.write_collected()?;
-            let is_crowded = self.changed.len() >= MAX_CHANGED_SHARDS || self.changed_entries >= MAX_CHANGED_ENTRIES;
-            if is_crowded && !self.changed.contains_key(&id) {
-                self.publish(layouts, |_| true)?;
-            }
-            self.open.retain(|open| *open != id);
-            if self.open.len() >= self.max_open {
-                let oldest = self.open.pop_front().expect("at least one file may be open");
-                self.await_shard(oldest)?;
-                self.changed.get_mut(&oldest).expect("an open shard is a changed one").close()?;
-            }
-            if let Entry::Vacant(vacant) = self.changed.entry(id) {
-                let layout = &layouts[id.array];
-                vacant.insert(Shard::begin(&self.files, layout, layout.path_of(id), layout.chunks_per_shard())?);
-                self.changed_entries += layout.chunks_per_shard();
-            }
-            self.open.push_back(id);
+    fn switch_to(&mut self, layouts: &[Layout], id: ShardId) -> Result<()> {
+        if self.open.back() == Some(&id) {
+            return Ok(());
         }
-        Ok(self.changed.get_mut(&id).expect("an open shard is a changed one"))
+        let is_crowded = self.changed.len() >= MAX_CHANGED_SHARDS || self.changed_entries >= MAX_CHANGED_ENTRIES;
+        if is_crowded && !self.changed.contains_key(&id) {
+            self.publish(layouts, |_| true)?;
+        }
+        self.open.retain(|open| *open != id);
+        if self.open.len() >= self.max_open {
+            let oldest = self.open.pop_front().expect("at least one file may be open");
+            self.write_collected(oldest)?;
+            self.await_shard(oldest)?;
+            self.changed.get_mut(&oldest).expect("an open shard is a changed one").close()?;
+        }
+        if let Entry::Vacant(vacant) = self.changed.entry(id) {
+            let layout = &layouts[id.array];
+            vacant.insert(Shard::begin(&self.files, layout, layout.path_of(id), layout.chunks_per_shard())?);
+            self.changed_entries += layout.chunks_per_shard();
+        }
+        self.open.push_back(id);
+        Ok(())
     }
 
-    fn write_collected(&mut self) -> Result<()> {
-        let Some(Collected { shard: id, buffer, chunks }) = self.collected.take() else { return Ok(()) };
+    fn start_collecting(&mut self, shard: ShardId, max_chunk_bytes: usize) -> Result<Collected> {
+        // The pool's buffers have lengths that are powers of two.
+        let fair_bytes = (COLLECTED_BYTES / self.announced.len().max(1).next_power_of_two()).min(WRITE_BYTES);
+        let len_bytes = fair_bytes.max(max_chunk_bytes);
+        let held_bytes = |all: &VecDeque<Collected>| all.iter().map(|collected| collected.buffer.len()).sum::<usize>();
+        while held_bytes(&self.collected) + len_bytes > COLLECTED_BYTES
+            && let Some(oldest) = self.collected.pop_front()
+        {
+            self.write(oldest)?;
+        }
+        Ok(Collected { shard, buffer: self.take_buffer(len_bytes)?, chunks: Vec::new() })
+    }
+
+    fn take_collected(&mut self, id: ShardId) -> Option<Collected> {
+        let position = self.collected.iter().rposition(|collected| collected.shard == id)?;
+        self.collected.remove(position)
+    }
+
+    fn write_collected(&mut self, id: ShardId) -> Result<()> {
+        self.take_collected(id).map_or(Ok(()), |collected| self.write(collected))
+    }
+
+    fn write(&mut self, Collected { shard: id, buffer, chunks }: Collected) -> Result<()> {
         let buffer_bytes = buffer.len();
         let shard = self.changed.get_mut(&id).expect("chunks are collected for a changed shard");
-        match shard.append(&self.files, buffer, &chunks)? {
+        let coming_bytes = self.announced.get(&id).copied().unwrap_or(0);
+        match shard.append(&self.files, buffer, &chunks, coming_bytes)? {
             Some(buffer) => self.pool.give(buffer),
             None => {
                 self.in_flight.push_back(id);
@@ -174,8 +236,8 @@ impl Writer {
     /// A buffer with room for `len_bytes` and their padding. It waits if too much is in flight.
     fn take_buffer(&mut self, len_bytes: usize) -> Result<AlignedBuffer> {
         while let Some(&oldest) = self.in_flight.front() {
-            let is_too_much = self.in_flight.len() >= 2 && self.in_flight_bytes + len_bytes > DEPTH_BYTES;
-            let must_wait = is_too_much || self.in_flight.len() >= DEPTH;
+            let is_too_much = self.in_flight.len() >= 2 && self.in_flight_bytes > self.changed[&oldest].depth_bytes();
+            let must_wait = is_too_much || self.in_flight.len() >= MAX_TRANSFERS;
             if !self.reap(oldest, must_wait.then_some(Duration::MAX))? {
                 break;
             }
