@@ -8,6 +8,7 @@ use crate::storage::{Direction, Geometry, Queue, StorageFile, ThreadQueue, Trans
 
 /// What a client of a file system may keep although another node has changed it. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux's clients are told apart"))]
 pub(in crate::storage) enum Staleness {
     /// There is one cache, or the servers take back what others have cached.
     Nothing,
@@ -16,10 +17,8 @@ pub(in crate::storage) enum Staleness {
     /// Pages in the kernel's cache.
     Pages,
     /// The end of the file, even for reads that bypass that cache.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     End,
     /// Buffers of the client's own, which only a flush empties.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     Buffers,
 }
 
