@@ -7,4 +7,6 @@ need_debian hdf5-tools netcdf-bin
 need_python numpy h5py hdf5plugin netCDF4 h5netcdf xarray mypy
 mypy --strict --ignore-missing-imports --cache-dir target/mypy tests/netcdf4/peer.py
 
-cargo test --package fcoll --features netcdf4 --test netcdf4 -- --include-ignored
+# weather.sh and clients.sh use the same build.
+cargo test --features fcoll-cli/hdf5 --test netcdf4 -- --include-ignored
+DATASET_SEEDS=0..6 cargo test --features fcoll-cli/hdf5 --test dataset -- calls:: crashes:: model::small
