@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 const CONSTRAINTS: [&str; 2] = ["backend", "mapping"];
 const INDIVIDUAL_PRIORITY: &str = "individual.priority";
 
-/// A hint that is searched, in the order of the search: what matters most comes first.
+/// A hint that is searched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Axis {
     Strategy,

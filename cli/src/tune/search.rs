@@ -12,6 +12,10 @@ const DROP_MARGINS: [f64; 5] = [0.30, 0.15, 0.08, 0.04, 0.0];
 const WINNING_RATIO: f64 = 1.03;
 /// The rounds of the races in each pass over the axes. The first is quick, so that a short budget sees every axis.
 const PASS_ROUNDS: [usize; 4] = [2, 5, 5, 5];
+/// What matters most comes first. On a shared file system the number of writers can change the speed tenfold, and
+/// until it is right the runs are so slow that a budget covers only a few.
+const SEARCH_ORDER: [Axis; Axis::ALL.len()] =
+    [Axis::Aggregators, Axis::Strategy, Axis::Direct, Axis::StripeSize, Axis::QueueDepth, Axis::BlocksPerCycle];
 const MAX_SWEEP: usize = 10_000;
 const FINALISTS: usize = 3;
 
@@ -90,8 +94,11 @@ impl<R: Runner> Session<R> {
     pub fn descend(&mut self, mut best: TrialId, lists: &Lists, ranks: usize) -> Result<TrialId> {
         for (pass, rounds) in PASS_ROUNDS.into_iter().enumerate() {
             let before = best;
-            for axis in Axis::ALL.into_iter().filter(|&axis| lists.of(axis).is_none()) {
-                let neighbours = self.neighbours(best, axis, ranks)?;
+            for axis in SEARCH_ORDER.into_iter().filter(|&axis| lists.of(axis).is_none()) {
+                let mut neighbours = self.neighbours(best, axis, ranks)?;
+                if axis == Axis::Aggregators && ranks > 1 && lists.of(Axis::Strategy).is_none() {
+                    neighbours.extend(self.with_one_writer(best)?);
+                }
                 let challengers: Vec<_> = neighbours.into_iter().map(|candidate| self.enter(candidate)).collect();
                 best = self.race(best, &challengers, rounds)?;
             }
@@ -123,6 +130,16 @@ impl<R: Runner> Session<R> {
             neighbours.push(trial.candidate.preferring_individual()?);
         }
         Ok(neighbours)
+    }
+
+    /// If `id` has no aggregators to count: the same with a single one. That can be many times as fast where clients
+    /// share a lock on the file, though neither another strategy nor the count would help by itself.
+    fn with_one_writer(&self, id: TrialId) -> Result<Option<Candidate>> {
+        let trial = &self.trials[id];
+        if trial.typical().is_none_or(|sample| sample.strategy != "individual") {
+            return Ok(None);
+        }
+        trial.candidate.with(Axis::Strategy, "two_phase")?.with(Axis::Aggregators, "1").map(Some)
     }
 
     /// Enters the stripe x cycle grid around `best`, on a strategy that has stripes. Empty if the user allows none.
