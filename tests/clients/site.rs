@@ -20,6 +20,7 @@ pub fn hints(strategy: &str) -> Hints {
     Hints::new().ignoring_environment().set("strategy", strategy)
 }
 
+#[expect(clippy::large_enum_variant, reason = "a test has one")]
 pub enum Site {
     Simulated { server: SimulatedStorage, clients: [SimulatedStorage; CLIENTS] },
     Real { rig: Rig, directory: TempDir },
