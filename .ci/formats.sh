@@ -5,7 +5,8 @@ source .ci/lib.sh
 
 use_hdf5
 need_debian netcdf-bin
-need_python numpy h5py netCDF4 xarray scipy
+need_python numpy h5py netCDF4 xarray scipy mypy
+mypy --strict --ignore-missing-imports --cache-dir target/mypy tests/formats/python/netcdf_peer.py
 
 fcoll=(--package fcoll --features hdf5,ndarray)
 cargo test "${fcoll[@]}" --test formats
