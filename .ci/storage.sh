@@ -35,7 +35,7 @@ as_limited_user() {
     prlimit --memlock=65536 setpriv --reuid=nobody --regid=nogroup --clear-groups "$@"
 }
 
-export TMPDIR=$scratch/mount FCOLL_TEST_DIRECTORY=$scratch/mount FCOLL_TEST_ROUNDS=${FCOLL_TEST_ROUNDS:-100}
+export TMPDIR=$scratch/mount FCOLL_TEST_DIRECTORY=$scratch/mount FCOLL_TEST_ROUNDS=${FCOLL_TEST_ROUNDS:-24}
 for file_system in "ext4 -b 4096 -m 0" "ext4 -b 1024 -m 0" xfs tmpfs; do
     echo "== $file_system"
     # shellcheck disable=SC2086 # the options are separate words

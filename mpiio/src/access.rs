@@ -112,7 +112,7 @@ impl OpenFile {
         })?;
         if let Some(error) = mistake {
             // The call goes on, to bring the error to the other ranks.
-            Watcher::watch(request, None);
+            self.keep_refused(request);
             return Err(error);
         }
         if request.is_done() {
@@ -187,16 +187,16 @@ impl Started {
     pub fn then(self, completion: Completion) {
         match self {
             Self::Done(bytes) => completion.complete(Ok(bytes)),
-            Self::Running(Running(request)) => Watcher::watch(request, Some(completion)),
+            Self::Running(Running(request)) => Watcher::watch(request, completion),
         }
     }
 }
 
 /// Polls a request whenever it wakes us. The request holds the waker, which keeps both alive until it is done.
-struct Watcher(Mutex<Option<(Request<Transfer>, Option<Completion>)>>);
+struct Watcher(Mutex<Option<(Request<Transfer>, Completion)>>);
 
 impl Watcher {
-    fn watch(request: Request<Transfer>, completion: Option<Completion>) {
+    fn watch(request: Request<Transfer>, completion: Completion) {
         Arc::new(Self(Mutex::new(Some((request, completion))))).wake();
     }
 }
@@ -210,7 +210,7 @@ impl Wake for Watcher {
         let outcome = transfer.count(verdict);
         // It may hold the last reference to a host datatype, and once the request completes MPI may be finalised.
         drop(transfer);
-        if let Some((_, Some(completion))) = pending.take() {
+        if let Some((_, completion)) = pending.take() {
             completion.complete(outcome);
         }
     }

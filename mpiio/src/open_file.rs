@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use fcoll::comm::Value;
 use fcoll::storage::{Backend, LocalStorage, Storage};
-use fcoll::{Communicator, Error, File, Independent, Result, SharedPointer};
+use fcoll::{Communicator, Error, File, Independent, Request, Result, SharedPointer};
 
 use crate::advice::SlowHoles;
 use crate::class::Class;
@@ -50,6 +50,8 @@ pub struct OpenFile {
     hints: Mutex<FileHints>,
     atomic: AtomicBool,
     slow_holes: SlowHoles,
+    /// For each nonblocking call whose mistake its start has returned, the step that waits for it.
+    refused: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
 }
 
 /// Where this rank is in the file.
@@ -104,11 +106,28 @@ impl OpenFile {
             hints: Mutex::new(FileHints { given, shown: hints::describe_file(&file) }),
             atomic: AtomicBool::new(false),
             slow_holes: SlowHoles::watch(&file),
+            refused: Mutex::default(),
             file: Mutex::new(Some(file)),
         })
     }
 
+    /// Keeps a request whose failure the caller already knows of, so that no later call reports it again.
+    pub fn keep_refused<B: Send + 'static>(&self, request: Request<B>) {
+        lock(&self.refused).push(Box::new(move || drop(request.wait())));
+    }
+
+    fn wait_for_refused(&self) {
+        let waits = std::mem::take(&mut *lock(&self.refused));
+        waits.into_iter().for_each(|wait| wait());
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.wait_for_refused();
+        self.together(File::sync)
+    }
+
     pub fn close(&self) -> Result<()> {
+        self.wait_for_refused();
         let mut closed = lock(&self.file).take().ok_or_else(already_closed)?.close();
         if self.mode.writes() {
             closed = closed.and_then(|()| self.slow_holes.report(&self.comm, &self.path));

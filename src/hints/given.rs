@@ -11,7 +11,7 @@ use crate::{Error, ErrorKind};
 pub enum HintSource {
     /// Nobody set it.
     Default,
-    /// [`Hints::set`].
+    /// [`Hints::set`](crate::Hints::set).
     Code,
     /// A TOML file.
     File {

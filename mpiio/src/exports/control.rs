@@ -168,7 +168,7 @@ export! {
     }
 
     fn MPI_File_sync(handle: MPI_File) -> c_int {
-        on_file_together(handle, |file| file.together(File::sync))
+        on_file_together(handle, |file| file.sync())
     }
 
     fn MPI_File_c2f(handle: MPI_File) -> c_int {
