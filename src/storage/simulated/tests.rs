@@ -112,7 +112,7 @@ fn buffers_that_cannot_be_bypassed_are_flushed_around_every_transfer() {
         buffer[0] = byte;
         let mut queue = file.queue(1).unwrap();
         queue.start(Transfer { direction, direct: false, buffer, range: 0..1, offset: 1, token: 0 });
-        let (transfer, moved_bytes) = queue.reap(None).unwrap();
+        let (transfer, moved_bytes) = queue.reap(Some(std::time::Duration::from_secs(60))).unwrap();
         assert_eq!(moved_bytes.unwrap(), 1);
         transfer.bytes()[0]
     };
