@@ -10,8 +10,10 @@ need_debian() {
         [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
     done
     if ((${#missing[@]})); then
-        apt-get update -qq
-        DEBIAN_FRONTEND=noninteractive apt-get install -yqq --no-install-recommends "${missing[@]}" >/dev/null
+        # Scripts that run side by side take turns, since apt gives up where it finds its own locks taken.
+        local in_turn=(flock --close /tmp/fcoll-apt.lock)
+        "${in_turn[@]}" apt-get update -qq
+        DEBIAN_FRONTEND=noninteractive "${in_turn[@]}" apt-get install -yqq --no-install-recommends "${missing[@]}" >/dev/null
     fi
 }
 
