@@ -1,4 +1,4 @@
-"""Reads the fixture and a checkpoint of the heat example with no code of fcoll's, as docs/checkpoint-format.md says."""
+"""Reads the fixture and a checkpoint of the heat example with no code of fcoll's, as docs/checkpoints.md says."""
 
 import json
 import sys

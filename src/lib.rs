@@ -84,13 +84,11 @@ mod manual {
         checkpoints: "../docs/checkpoints.md",
         datasets: "../docs/datasets.md",
         datatypes: "../docs/datatypes.md",
-        embedding: "../docs/embedding.md",
+        extending: "../docs/extending.md",
         formats: "../docs/formats.md",
-        gpu: "../docs/gpu.md",
         guide: "../docs/guide.md",
         hints: "../docs/hints.md",
         storage: "../docs/storage.md",
         transports: "../docs/transports.md",
-        without_ranks: "../docs/without-ranks.md",
     }
 }

@@ -1,4 +1,4 @@
-//! The header of a checkpoint file, as docs/checkpoint-format.md states it: writing, checking and reading.
+//! The header of a checkpoint file, as docs/checkpoints.md states it: writing, checking and reading.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -13,7 +13,7 @@ use crate::allocation::peak_bytes;
 use crate::round_trip::Particle;
 use crate::{assert_error, fixture};
 
-/// The fixture with its JSON edited and then sealed again, as docs/checkpoint-format.md describes.
+/// The fixture with its JSON edited and then sealed again, as docs/checkpoints.md describes.
 pub fn edited_fixture(edit: impl FnOnce(&str) -> Vec<u8>) -> Vec<u8> {
     let original = fs::read(fixture::path()).unwrap();
     let mut file = [vec![0; 8], edit(str::from_utf8(&original[8..4096]).unwrap().trim_end())].concat();
