@@ -111,8 +111,9 @@ impl ReadAhead {
         self.upcoming.extend(further);
     }
 
-    /// The stored bytes of `chunk`, unless they are more than `max_bytes`. A chunk out of turn ends the reading ahead.
-    pub fn load(&mut self, chunk: Chunk, max_bytes: usize, locate: Locate<'_>) -> Result<Option<Encoded<'_>>> {
+    /// Waits for `chunk`, which [`take`](Self::take) then gives. A chunk out of turn ends the reading ahead. Returns
+    /// the failure of its fetch, if there is one.
+    pub fn fetch(&mut self, chunk: Chunk, max_bytes: usize, locate: Locate<'_>) -> Option<&Error> {
         self.forget_if_forked();
         self.retire_used();
         if self.pending().next() != Some(chunk) {
@@ -123,6 +124,14 @@ impl ReadAhead {
         // Storage would idle if it got its next reads only after this chunk is decoded.
         self.take_in_arrivals();
         self.fetch_ahead(max_bytes as u64, locate);
+        match &self.fetches[0].state {
+            State::Failed(error) => Some(error),
+            _ => None,
+        }
+    }
+
+    /// The stored bytes of the chunk that was just fetched, unless they are more than `max_bytes`.
+    pub fn take(&mut self, max_bytes: usize) -> Result<Option<Encoded<'_>>> {
         let Fetch { chunks, span, state } = self.fetches.front_mut().expect("the first chunk is always fetched");
         let (_, place) = chunks.pop_front().expect("a fetch without chunks has been retired");
         match state {

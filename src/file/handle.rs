@@ -145,6 +145,11 @@ pub struct Independent {
 }
 
 impl Independent {
+    #[cfg(feature = "netcdf4")]
+    pub(crate) fn storage_file(&self) -> &dyn crate::storage::StorageFile {
+        &*self.setup.file
+    }
+
     /// Like [`File::write_at`](super::File::write_at), in a view of the caller's.
     pub fn write_at<'a>(&self, view: &View, position: u64, data: impl Into<Source<'a>>) -> Result<Report> {
         self.handle.run_one(view, position, data.into())

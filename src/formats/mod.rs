@@ -5,6 +5,7 @@ mod array;
 pub(crate) mod format;
 #[cfg(feature = "hdf5")]
 pub mod hdf5;
+mod in_place;
 pub(crate) mod netcdf;
 #[cfg(feature = "netcdf4")]
 pub(crate) mod netcdf4;

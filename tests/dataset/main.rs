@@ -4,6 +4,7 @@
 mod calls;
 mod crashes;
 mod kill;
+mod live;
 mod long_steps;
 mod model;
 mod parts;

@@ -113,7 +113,8 @@ impl<I: ChunkIndex> ChunkStore for SharedFile<I> {
     fn load(&mut self, chunk: Chunk, max_bytes: usize) -> Result<Option<Encoded<'_>>> {
         let file = self.file.storage_file();
         let mut locate = |chunk| Ok(self.places.get(&chunk).map(|&place| (file.clone(), place)));
-        self.read_ahead.load(chunk, max_bytes, &mut locate)
+        self.read_ahead.fetch(chunk, max_bytes, &mut locate);
+        self.read_ahead.take(max_bytes)
     }
 
     fn store(&mut self, chunk: Chunk, max_bytes: usize, encode: Encode<'_>) -> Result<()> {

@@ -9,6 +9,7 @@ use crate::array::Entry;
 use crate::buffer::End;
 use crate::chunks::Piece;
 use crate::formats::format::{FormatFile, Opened};
+use crate::formats::in_place;
 use crate::formats::single_file::Writer;
 use crate::schema::Schema;
 use crate::storage::{StorageFile, write_all_at};
@@ -167,7 +168,7 @@ impl NetcdfFile {
     fn commit(&self, file: &dyn StorageFile) -> Result<()> {
         self.file.check_writer()?;
         let write = || {
-            write_all_at(file, &self.version.encode_count(self.steps), RECORDS_OFFSET)?;
+            in_place::overwrite(file, &self.version.encode_count(self.steps), RECORDS_OFFSET)?;
             if let Some(offset) = self.origin_offset {
                 write_all_at(file, &[Origin::Synced as u8], offset)?;
             }

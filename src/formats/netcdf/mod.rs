@@ -21,6 +21,7 @@ pub(crate) use self::header::MAGIC;
 use self::header::{Header, SIGNATURE};
 use self::layout::Layout;
 use super::format::{Access, Opened};
+use super::in_place;
 use super::single_file::{self, Writer};
 use crate::schema::Schema;
 use crate::storage::{StorageFile, read_full_at};
@@ -28,6 +29,8 @@ use crate::{Communicator, Error, File, Result};
 
 /// Most headers are read with one request of this length.
 const HEADER_REQUEST_BYTES: usize = 64 << 10;
+/// The number of records, which a writer may be changing, ends within so many bytes in every version.
+const COUNTED_BYTES: usize = 12;
 
 pub(crate) fn create(access: &Access, schema: &Schema) -> Result<Opened> {
     let header = describe::describe(schema)?;
@@ -80,7 +83,10 @@ struct FromStart<'a> {
 
 impl Read for FromStart<'_> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        let count = read_full_at(self.file, bytes, self.position)?;
+        let count = match self.position {
+            0 => in_place::read(self.file, &mut bytes[..COUNTED_BYTES], 0)?,
+            offset => read_full_at(self.file, bytes, offset)?,
+        };
         self.position += count as u64;
         Ok(count)
     }

@@ -14,7 +14,8 @@ use super::snapshot::{Snapshot, is_unfinished};
 use super::space::Space;
 use crate::chunks::Chunk;
 use crate::formats::allocation::Allocation;
-use crate::storage::{StorageFile, write_all_at};
+use crate::formats::in_place;
+use crate::storage::StorageFile;
 use crate::{Error, File, Independent, Result, WriteBatch};
 
 /// The superblock has a page to itself, so that only a commit writes to its sector.
@@ -224,7 +225,8 @@ impl Editor {
     pub fn commit(&mut self, superblock: Superblock) -> Result<()> {
         self.exclusion.check()?;
         let file = &*self.storage_file;
-        let written = write_all_at(file, superblock.stamp.bytes(), superblock.base_offset).and_then(|()| file.sync());
+        let written =
+            in_place::overwrite(file, superblock.stamp.bytes(), superblock.base_offset).and_then(|()| file.sync());
         written.map_err(|error| Error::io("commit the superblock", &error))?;
         self.state.superblock = superblock;
         Ok(())

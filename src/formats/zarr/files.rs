@@ -14,6 +14,10 @@ use crate::{Error, Result};
 /// The consolidated metadata of 50,000 arrays is about this long.
 const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
 
+/// On NFS, a file that a writer on another node has replaced can no longer be read through its old handle. A reader
+/// then opens it again, up to so many times in all.
+pub(super) const MAX_ATTEMPTS: usize = 10;
+
 /// The storage of a store. Errors name the file.
 #[derive(Clone)]
 pub(super) struct Files {
@@ -30,6 +34,10 @@ pub(super) fn draft_of(path: &Path) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(DRAFT_SUFFIX);
     name.into()
+}
+
+pub(super) fn is_stale(error: &Error) -> bool {
+    error.io_kind() == Some(ErrorKind::StaleNetworkFileHandle)
 }
 
 /// A missing file is no failure.
@@ -51,6 +59,16 @@ impl Files {
     }
 
     pub fn read_text(&self, path: &Path) -> Result<Option<String>> {
+        for _ in 1..MAX_ATTEMPTS {
+            match self.read_text_once(path) {
+                Err(error) if is_stale(&error) => {}
+                outcome => return outcome,
+            }
+        }
+        self.read_text_once(path)
+    }
+
+    fn read_text_once(&self, path: &Path) -> Result<Option<String>> {
         let Some(file) = self.open_if_there(path, OpenMode::READ)? else { return Ok(None) };
         let len_bytes = file.size().map_err(failure("get the size", path))?;
         if len_bytes > MAX_DOCUMENT_BYTES {

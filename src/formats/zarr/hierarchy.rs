@@ -60,6 +60,8 @@ pub(super) struct Hierarchy {
     pub arrays: Vec<(String, Array)>,
     /// Why steps cannot be appended or cut, if they cannot.
     pub obstacle: Option<Error>,
+    /// Says how the arrays differ in their steps, if no crash of fcoll's explains that. `steps` is the fewest.
+    pub uneven_steps: Option<Error>,
 }
 
 impl Hierarchy {
@@ -67,7 +69,8 @@ impl Hierarchy {
     pub fn new(root: &Path, nodes: &Nodes, wanted_unlimited: Option<&str>) -> Result<Self> {
         let named_unlimited = nodes::attribute(nodes.root(), UNLIMITED_ATTRIBUTE).and_then(|name| name.as_str());
         let unlimited = named_unlimited.or(wanted_unlimited);
-        let mut hierarchy = Self { schema: Schema::new(), steps: 0, arrays: Vec::new(), obstacle: None };
+        let mut hierarchy =
+            Self { schema: Schema::new(), steps: 0, arrays: Vec::new(), obstacle: None, uneven_steps: None };
         let mut dimensions = Dimensions::new(unlimited);
         let mut lengths = Vec::new();
 
@@ -116,8 +119,8 @@ impl Hierarchy {
         if let (None, Some(wanted), []) = (named_unlimited, wanted_unlimited, &lengths[..]) {
             return Err(Error::invalid(format!("no array has {wanted:?} as its first dimension")).in_file(root));
         }
-        hierarchy.steps =
-            whole_steps(nodes, &lengths, named_unlimited.is_some()).map_err(|error| error.in_file(root))?;
+        hierarchy.steps = lengths.iter().map(|(_, length)| *length).min().unwrap_or(0);
+        hierarchy.uneven_steps = check_even(nodes, &lengths, named_unlimited.is_some()).err();
         hierarchy.schema.dimensions = dimensions.in_order;
         Ok(hierarchy)
     }
@@ -134,15 +137,15 @@ impl Hierarchy {
     }
 }
 
-/// The steps that all arrays have, given each one's node and length.
+/// Checks that all arrays have the same steps, given each one's node and length.
 ///
 /// A crash during a sync can leave their lengths unequal. The root's copies are then still equal, because the root is
 /// written in one piece. Any other difference was made by somebody else, and cutting it away would lose their data.
-fn whole_steps(nodes: &Nodes, lengths: &[(&str, u64)], is_kept_by_fcoll: bool) -> Result<u64> {
+fn check_even(nodes: &Nodes, lengths: &[(&str, u64)], is_kept_by_fcoll: bool) -> Result<()> {
     let by_length = |(_, length): &&(&str, u64)| *length;
     let (Some(shortest), Some(longest)) = (lengths.iter().min_by_key(by_length), lengths.iter().max_by_key(by_length))
     else {
-        return Ok(0);
+        return Ok(());
     };
     let copied_length = |node: &str| nodes.consolidated(node).and_then(|copy| copy["shape"][0].as_u64());
     let are_copies_equal = lengths.iter().all(|(node, _)| {
@@ -150,7 +153,7 @@ fn whole_steps(nodes: &Nodes, lengths: &[(&str, u64)], is_kept_by_fcoll: bool) -
         copied == copied_length(shortest.0) && [Some(shortest.1), Some(longest.1)].contains(&copied)
     });
     if shortest.1 == longest.1 || (is_kept_by_fcoll && are_copies_equal) {
-        return Ok(shortest.1);
+        return Ok(());
     }
     Err(damaged(format!("{:?} has {} steps, but {:?} has {}", shortest.0, shortest.1, longest.0, longest.1)))
 }

@@ -1,8 +1,10 @@
 //! The index of a shard: an offset and a length for each of its chunks.
 
+use std::io;
 use std::ops::Range;
 
 use super::json::damaged;
+use crate::formats::in_place;
 use crate::storage::{StorageFile, read_full_at};
 use crate::{Error, Result};
 
@@ -48,7 +50,9 @@ impl IndexFormat {
         let too_short = || damaged(format!("its shard has {file_bytes} bytes, but the index alone takes {len_bytes}"));
         let data_bytes = file_bytes.checked_sub(len_bytes).ok_or_else(too_short)?;
         let mut bytes = vec![0; len_bytes as usize];
-        read_exactly(file, &mut bytes, if self.is_at_start { 0 } else { data_bytes })?;
+        let offset = if self.is_at_start { 0 } else { data_bytes };
+        let read = if self.is_updatable() { in_place::read } else { read_full_at };
+        check_whole(read(file, &mut bytes, offset), bytes.len(), offset)?;
         let (entries, checksum) = bytes.split_at(chunks * ENTRY_BYTES);
         if self.has_checksum && checksum != crc_fast::crc32_iscsi(entries).to_le_bytes() {
             return Err(damaged("the index of its shard does not match its checksum"));
@@ -95,8 +99,12 @@ pub(super) fn checked_len(entry: &Range<u64>, file_bytes: u64, max_bytes: usize)
 }
 
 pub(super) fn read_exactly(file: &dyn StorageFile, bytes: &mut [u8], offset: u64) -> Result<()> {
-    match read_full_at(file, bytes, offset) {
-        Ok(read_bytes) if read_bytes == bytes.len() => Ok(()),
+    check_whole(read_full_at(file, bytes, offset), bytes.len(), offset)
+}
+
+fn check_whole(read: io::Result<usize>, wanted_bytes: usize, offset: u64) -> Result<()> {
+    match read {
+        Ok(read_bytes) if read_bytes == wanted_bytes => Ok(()),
         Ok(read_bytes) => Err(damaged("the file ends too early").at_offset(offset + read_bytes as u64)),
         Err(error) => Err(Error::io("read", &error).at_offset(offset)),
     }

@@ -60,6 +60,13 @@ pub(crate) fn open(access: &Access, writable: bool) -> Result<Opened> {
     })?;
     let nodes = Nodes::parse(root, &texts)?;
     let mut hierarchy = Hierarchy::new(root, &nodes, access.unlimited.as_deref())?;
+    if let Some(error) = hierarchy.uneven_steps.take() {
+        // The documents are read one after another, so a writer may have synced any number of times in between.
+        let has_changed = || Ok(nodes::find(&files, root)? != texts);
+        if writable || !comm.on_first_rank("look at a Zarr store again", has_changed)? {
+            return Err(error.in_file(root));
+        }
+    }
     if let Some(obstacle) = hierarchy.obstacle.take().filter(|_| writable) {
         return Err(obstacle);
     }

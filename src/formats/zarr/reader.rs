@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::files::Files;
+use super::files::{Files, MAX_ATTEMPTS, is_stale};
 use super::index::{Contents, checked_len};
 use super::layout::{Layout, ShardId};
 use crate::Result;
@@ -45,10 +45,16 @@ impl Reader {
     }
 
     pub fn load(&mut self, layouts: &[Layout], chunk: Chunk, max_bytes: usize) -> Result<Option<Encoded<'_>>> {
-        let mut locate = |chunk: Chunk| self.shards.locate(&layouts[chunk.array], chunk);
+        for attempt in 1..=MAX_ATTEMPTS {
+            let mut locate = |chunk: Chunk| self.shards.locate(&layouts[chunk.array], chunk);
+            let failure = self.read_ahead.fetch(chunk, max_bytes, &mut locate);
+            if !failure.is_some_and(is_stale) || attempt == MAX_ATTEMPTS {
+                break;
+            }
+            self.forget();
+        }
         let layout = &layouts[chunk.array];
-        let loaded = self.read_ahead.load(chunk, max_bytes, &mut locate);
-        loaded.map_err(|error| error.in_file(layout.path_of(layout.shard_of(chunk))))
+        self.read_ahead.take(max_bytes).map_err(|error| error.in_file(layout.path_of(layout.shard_of(chunk))))
     }
 }
 

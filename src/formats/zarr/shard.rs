@@ -15,6 +15,7 @@ use super::layout::Layout;
 use crate::Result;
 use crate::chunks::{MAX_TRANSFERS, QUEUED_WRITE_BYTES, write_depth_bytes};
 use crate::formats::allocation::ahead_bytes;
+use crate::formats::in_place;
 use crate::storage::{AlignedBuffer, Direction, OpenMode, StorageFile, Transfer, Transfers, write_all_at};
 use crate::strategies::ranges;
 
@@ -44,7 +45,9 @@ pub(super) struct Shard {
 impl Shard {
     /// Begins to change the file at `path`, which need not exist. Of its chunks, only the first `kept_entries` stay.
     pub fn begin(files: &Files, layout: &Layout, path: PathBuf, kept_entries: usize) -> Result<Self> {
-        let is_updatable = layout.index.is_some_and(IndexFormat::is_updatable);
+        // A reader may still go by the old index, so no other chunk may come to lie where one was cut away.
+        let keeps_all = kept_entries == layout.chunks_per_shard();
+        let is_updatable = keeps_all && layout.index.is_some_and(IndexFormat::is_updatable);
         let file = files.open_if_there(&path, if is_updatable { OpenMode::UPDATE } else { OpenMode::READ })?;
         let read = |file: &Arc<dyn StorageFile>| Contents::read(&**file, layout.index, layout.chunks_per_shard());
         let mut contents = file.as_ref().map(read).transpose().map_err(|error| error.in_file(&path))?;
@@ -232,10 +235,7 @@ impl Shard {
         let file = self.file(files)?;
         let format = self.format.expect("only a file with an index is updated");
         file.sync().map_err(failure("sync", &self.path))?;
-        let index = format.encode(&self.index);
-        // A write that fails halfway may have stopped inside an entry, so a second one tries to leave it whole.
-        let written = write_all_at(&*file, &index, 0).inspect_err(|_| drop(write_all_at(&*file, &index, 0)));
-        written.map_err(failure("write the index", &self.path))?;
+        in_place::overwrite(&*file, &format.encode(&self.index), 0).map_err(failure("write the index", &self.path))?;
         file.sync().map_err(failure("sync", &self.path))?;
         if self.reserved_end > self.end {
             file.set_size(self.end).map_err(failure("shorten the file", &self.path))?;

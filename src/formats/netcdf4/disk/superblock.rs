@@ -3,7 +3,8 @@
 use super::bytes::{Fields, Put, damaged, unsupported};
 use super::checksum::lookup3;
 use super::reader::{Reader, read_at};
-use crate::{Independent, Result};
+use crate::formats::in_place;
+use crate::{Error, Independent, Result};
 
 const SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
 /// After a user block, the superblock lies at this offset or at a doubling of it.
@@ -77,7 +78,8 @@ impl Superblock {
 
     pub fn read(file: &Independent, base_offset: u64) -> Result<Self> {
         let mut bytes = [0; LONGEST_BYTES];
-        read_at(file, base_offset, &mut bytes)?;
+        let read = in_place::read(file.storage_file(), &mut bytes, base_offset);
+        read.map_err(|error| Error::io("read the superblock", &error))?;
         let stamp = Stamp(*bytes.first_chunk().expect("a stamp is the shorter"));
         let mut fields = Fields::new(&bytes[SIGNATURE.len()..], "the superblock");
         let version = fields.version(0..=3)?;
