@@ -43,6 +43,9 @@ for ranks in 1 3; do
     in_directory alone-$ranks ../fcoll run -n $ranks ../calls-c
     in_directory alone-$ranks ../fcoll run -n $ranks ../calls-fortran
 done
+build_c cc unclosed "$tests/unclosed.c"
+if in_directory doomed ../unclosed doomed 2>said; then echo "a lost save left the exit code 0" >&2 && exit 1; fi
+grep -q "still open failed" said
 build_c cc gpu "$tests/gpu.c" -I"$checkout/tests/gpu" "$scratch/libcuda.so.1" -Wl,-rpath,"$scratch"
 in_directory on-gpu ../fcoll run -n 2 ../gpu
 cc -DLIBRARY -shared -fPIC -o libhomespun.so "$tests/other_mpi.c"
@@ -96,6 +99,9 @@ under_mpi() {
     echo "under $1"
     build_c "$2" mpi-$1 -DWITH_MPI "$tests/mpi.c"
     in_directory under-$1 $MPIEXEC -n 3 ../mpi-$1
+    build_c "$2" unclosed-$1 -DWITH_MPI "$tests/unclosed.c"
+    in_directory under-$1 $MPIEXEC -n 3 ../unclosed-$1
+    test -f under-$1/unclosed/step-000000000007.safetensors
     build_c "$2" heat-c-$1 -DWITH_MPI "$examples/heat.c"
     resumes "$MPIEXEC -n @ ./heat-c-$1" 3 by-fortran
 }

@@ -13,7 +13,7 @@ use crate::handles::{self, Object};
 use crate::pointers::{self, Out, natural, or_default, signed};
 use crate::restore::fcoll_restore;
 use crate::state::{fcoll_state, write_to};
-use crate::status::{call, call_back, fcoll_status};
+use crate::status::{FCOLL_OK, call, call_back, fcoll_status};
 
 /// The step of the newest checkpoint of a series that has none.
 pub const FCOLL_NO_STEP: i64 = -1;
@@ -105,10 +105,12 @@ fn finish_saves_at_exit() {
         if SAVING_PROCESS.get() != Some(&process::id()) {
             return;
         }
-        for series in handles::idle::<fcoll_series>() {
-            with(series, |open| {
-                open.series.wait().inspect_err(|error| eprintln!("fcoll: a series that is still open failed: {error}"))
-            });
+        let wait = |open: &mut fcoll_series| {
+            open.series.wait().inspect_err(|error| eprintln!("fcoll: a series that is still open failed: {error}"))
+        };
+        let statuses: Vec<_> = handles::idle().into_iter().map(|series| with(series, wait)).collect();
+        if statuses.iter().any(|&status| status != FCOLL_OK) {
+            fail_the_exit();
         }
     }
     SAVING_PROCESS.get_or_init(|| {
@@ -116,6 +118,19 @@ fn finish_saves_at_exit() {
         unsafe { libc::atexit(at_exit) };
         process::id()
     });
+}
+
+/// Changes the exit code from within a handler of `atexit`.
+fn fail_the_exit() -> ! {
+    // SAFETY: glibc lets a handler call `exit` again, and goes on with the other handlers, such as the one that flushes
+    // Fortran's files. Elsewhere C's streams are flushed, which a null pointer asks for, and the process ends at once.
+    unsafe {
+        if cfg!(target_env = "gnu") {
+            libc::exit(libc::EXIT_FAILURE);
+        }
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(libc::EXIT_FAILURE)
+    }
 }
 
 /// Waits for the background save, if there is one, and returns its verdict.

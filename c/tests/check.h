@@ -22,7 +22,7 @@ static void require(bool holds, const char *condition, const char *file, int lin
     exit(1);
 }
 
-static void start_ranks(void) {
+static inline void start_ranks(void) {
 #ifdef WITH_MPI
     MPI_Init(NULL, NULL);
     OK(fcoll_comm_from_mpi(MPI_COMM_WORLD, &comm));

@@ -47,10 +47,13 @@ def test_a_program_may_finalise_mpi_itself(tmp_path: Path) -> None:
         from mpi4py import MPI
         file = fcoll.File("a", "w", comm=MPI.COMM_WORLD)
         file.write_ordered(b"%d" % MPI.COMM_WORLD.rank)
+        series = fcoll.Series("series", comm=MPI.COMM_WORLD)
+        series.save(1, {"a": fcoll.PerRank(np.ones(1 << 20))}, background=True)
         MPI.Finalize()
     """
     output_of(mpiexec(2) + write_script(tmp_path, source), tmp_path)
     assert (tmp_path / "a").read_text() == "01"
+    assert fcoll.Series(tmp_path / "series").checkpoint(1)["a"][...].sum() == 1 << 21
 
 
 def test_an_exception_on_one_rank_ends_the_job(tmp_path: Path) -> None:

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use super::directory::{Directory, random_tag};
 use super::plan::Plan;
@@ -65,14 +65,13 @@ impl Committer {
         }
         let committer = self.clone();
         let save = move || {
-            let _job = committer.comm.background_job();
             let mut rest = &copy[..];
             let copies = lengths.iter().filter_map(|&len| rest.split_off(..len));
             measure_save(&committer.profiling, &committer.comm, || {
                 committer.save(step, &plan, copies.map(Source::from))
             })
         };
-        let thread = thread::Builder::new().name("fcoll-checkpoint".into()).spawn(save);
+        let thread = self.comm.spawn_job("fcoll-checkpoint", save);
         thread.map_err(|error| Error::io("start the thread of a background save", &error))
     }
 }

@@ -1,5 +1,6 @@
 //! What the layers above tell a communicator about the threads that they run for a rank.
 
+use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
@@ -24,6 +25,22 @@ impl Communicator {
         self.0.endpoint.begin_job(self.0.id);
         meter::set_in_background(true);
         BackgroundJob(Arc::clone(&self.0.endpoint))
+    }
+
+    /// Starts a thread for such a job, which has to end by itself or when another rank leaves: `MPI_Finalize` waits
+    /// for it.
+    pub(crate) fn spawn_job<T: Send + 'static>(
+        &self,
+        name: &str,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> io::Result<JoinHandle<T>> {
+        let comm = self.clone();
+        let hold = self.0.endpoint.transport.hold_open();
+        thread::Builder::new().name(name.into()).spawn(move || {
+            let _hold = hold;
+            let _job = comm.background_job();
+            job()
+        })
     }
 
     /// Joins a thread that works in this context, and then runs `sequel`. This is for a `Drop`: where other ranks

@@ -1,5 +1,6 @@
 //! A transport that logs what another does.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tracing::{debug, trace, warn};
@@ -61,6 +62,10 @@ impl<T: Transport> Transport for Traced<T> {
 
     fn allows_worker_threads(&self) -> bool {
         self.0.allows_worker_threads()
+    }
+
+    fn hold_open(&self) -> Option<Arc<()>> {
+        self.0.hold_open()
     }
 
     fn lend(&self, len_bytes: usize) -> Result<Buffer> {

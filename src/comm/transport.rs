@@ -1,5 +1,6 @@
 //! The seam between communicators and whatever moves their bytes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Buffer;
@@ -35,6 +36,12 @@ pub trait Transport: Send + Sync + 'static {
     /// Whether any thread may use the transport at any time.
     fn allows_worker_threads(&self) -> bool {
         true
+    }
+
+    /// For a transport that something besides its drop can close, as `MPI_Finalize` does. That waits while the result
+    /// lives.
+    fn hold_open(&self) -> Option<Arc<()>> {
+        None
     }
 
     /// A buffer of `len_bytes` with unspecified contents, in the memory that is cheapest to send from.

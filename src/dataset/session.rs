@@ -130,12 +130,7 @@ fn roll_call(comm: &Communicator, is_dropped: bool) -> Result<Option<usize>> {
 }
 
 fn spawn<T: Send + 'static>(comm: &Communicator, job: impl FnOnce() -> T + Send + 'static) -> Result<JoinHandle<T>> {
-    let comm = comm.clone();
-    let thread = thread::Builder::new().name("fcoll-dataset".into()).spawn(move || {
-        let _job = comm.background_job();
-        job()
-    });
-    thread.map_err(|error| Error::io("start a thread", &error))
+    comm.spawn_job("fcoll-dataset", job).map_err(|error| Error::io("start a thread", &error))
 }
 
 fn background_verdict<T>(outcome: thread::Result<Result<T>>) -> Result<T> {

@@ -40,7 +40,8 @@ use crate::{Error, Result};
 /// mpi4py's `py2f()`, and is not freed. An inter-communicator is refused.
 ///
 /// Without `MPI_THREAD_MULTIPLE`, only the thread that initialised MPI may use the result; any other gets an error.
-/// `MPI_Finalize` closes it if it is still open. After that its calls fail, and dropping it does nothing.
+/// `MPI_Finalize` waits for its background saves and appends, and closes it. After that its calls fail,
+/// and dropping it does nothing.
 ///
 /// # Safety
 /// `handle` is a live communicator or `MPI_COMM_NULL`, if MPI is live. If it comes from a session, the result is used

@@ -44,6 +44,8 @@ struct Shared {
     link: Mutex<Option<Link>>,
     activity: AtomicU64,
     dropping_thread: OnceLock<ThreadId>,
+    /// Each background save or append has a clone, and `MPI_Finalize` waits for those to go.
+    holds: Arc<()>,
 }
 
 impl Shared {
@@ -105,6 +107,9 @@ impl MpiTransport {
         // MPI also runs the hook when the drop removes it. That thread has closed the link and still holds its lock.
         let close = Box::new(move || {
             if shared.dropping_thread.get() != Some(&thread::current().id()) {
+                while Arc::strong_count(&shared.holds) > 1 {
+                    thread::sleep(IDLE_NAP);
+                }
                 shared.close(None);
             }
         });
@@ -130,8 +135,14 @@ impl MpiTransport {
         let setup::Duplicate { handle, rank, nodes, allows_worker_threads } = duplicate;
         let pool = process_pool();
         let link = Mutex::new(Some(Link::new(&permit, Arc::clone(&mpi), handle, rank, Arc::clone(&pool))));
-        let shared =
-            Arc::new(Shared { mpi, access, link, activity: AtomicU64::new(0), dropping_thread: OnceLock::new() });
+        let shared = Arc::new(Shared {
+            mpi,
+            access,
+            link,
+            activity: AtomicU64::new(0),
+            dropping_thread: OnceLock::new(),
+            holds: Arc::default(),
+        });
         let cores = crate::comm::machine_cores();
         let spinner = Spinner::new(rank, nodes.iter().filter(|&&node| node == nodes[rank]).count(), cores);
         Ok(Self { shared, hook: None, pool, rank, nodes, allows_worker_threads, spinner })
@@ -157,6 +168,10 @@ impl Transport for MpiTransport {
 
     fn allows_worker_threads(&self) -> bool {
         self.allows_worker_threads
+    }
+
+    fn hold_open(&self) -> Option<Arc<()>> {
+        Some(Arc::clone(&self.shared.holds))
     }
 
     fn lend(&self, len_bytes: usize) -> Result<Buffer> {
