@@ -56,6 +56,25 @@ fn write_run(path: &Path, rows: u64) -> Vec<u32> {
 }
 
 #[test]
+fn text_stays_text_through_every_format() {
+    let directory = tempdir().unwrap();
+    let schema = Schema::new().unlimited("time").dimension("letter", 3);
+    let schema = schema.text_variable("day", ["time", "letter"]).fill(b'?');
+    let mut dataset = Dataset::create(&Communicator::solo(), directory.path().join("first.cdf"), &schema).unwrap();
+    dataset.write_at(1, State::new().replicated("day", b"Tue")).unwrap();
+    dataset.close().unwrap();
+    let mut input = "first.cdf".to_owned();
+    for suffix in SUFFIXES {
+        let output = format!("next.{suffix}");
+        succeeds(directory.path(), &format!("convert {input} {output}"));
+        let variable = &listing(directory.path(), &output)["variables"][0];
+        assert_eq!((&variable["element_type"], &variable["fill"]), (&json!("char"), &json!(b'?')), "{suffix}");
+        assert_eq!(values::<u8>(&directory.path().join(&output), "day"), b"???Tue");
+        input = output;
+    }
+}
+
+#[test]
 fn inspect_lists_a_dataset_of_any_format_whatever_its_name() {
     for suffix in SUFFIXES {
         let directory = tempdir().unwrap();

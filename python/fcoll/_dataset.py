@@ -49,7 +49,7 @@ class Dataset(Resource, Mapping[str, "DatasetArray"]):
     unlimited: str | None
     """The name of the unlimited dimension."""
     unreadable: Mapping[str, str]
-    """The variables of the file that fcoll cannot read, such as those of strings, each with the cause."""
+    """The variables of the file that fcoll cannot read, such as those of records, each with the cause."""
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__

@@ -27,7 +27,7 @@ class Variable:
     dims: str | Sequence[str]
     """The names of its dimensions. If it has the unlimited one, that is the first."""
     dtype: DTypeLike
-    """Integers, floats, complex numbers or booleans."""
+    """Integers, floats, complex numbers, booleans, or "S1" for the characters that netCDF calls `char`."""
     attrs: Attributes = field(default_factory=dict)
     _: KW_ONLY
     fill: Any = None
@@ -73,7 +73,12 @@ def declare(
 
 def _declare_variable(schema: _native.Schema, name: str, variable: Variable) -> None:
     dims = [variable.dims] if isinstance(variable.dims, str) else list(variable.dims)
-    schema.variable(name, element_of(np.dtype(variable.dtype).newbyteorder("=")), dims, variable.checksum)
+    dtype = np.dtype(variable.dtype)
+    if dtype == "S1":
+        schema.text_variable(name, dims)
+    else:
+        schema.variable(name, element_of(dtype.newbyteorder("=")), dims)
+    schema.checksum(variable.checksum)
     if variable.compression:
         schema.compression("default" if variable.compression is True else variable.compression, variable.level)
     if variable.chunks is not None:
@@ -82,7 +87,8 @@ def _declare_variable(schema: _native.Schema, name: str, variable: Variable) -> 
         schema.shards([count(length, "the length of a shard") for length in variable.shards])
     _declare_attributes(schema, variable.attrs)
     if variable.fill is not None:
-        _declare_attributes(schema, {FILL_VALUE: with_structure_of(np.dtype(variable.dtype), variable.fill)})
+        fill = ord(variable.fill or b"\0") if isinstance(variable.fill, bytes) else variable.fill
+        _declare_attributes(schema, {FILL_VALUE: with_structure_of(dtype, fill)})
 
 
 def _declare_attributes(schema: _native.Schema, attrs: Attributes) -> None:

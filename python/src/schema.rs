@@ -40,9 +40,17 @@ impl Schema {
         self.change(|schema| schema.group(name));
     }
 
-    fn variable(&mut self, name: String, element: Element, dimensions: Vec<String>, has_checksum: bool) {
+    fn variable(&mut self, name: String, element: Element, dimensions: Vec<String>) {
         let dimensions: Vec<&str> = dimensions.iter().map(String::as_str).collect();
-        self.change(|schema| schema.variable_of_type(name, element.element_type, &dimensions).checksum(has_checksum));
+        self.change(|schema| schema.variable_of_type(name, element.element_type, &dimensions));
+    }
+
+    fn text_variable(&mut self, name: String, dimensions: Vec<String>) {
+        self.change(|schema| schema.text_variable(name, Vec::from_iter(dimensions.iter().map(String::as_str))));
+    }
+
+    fn checksum(&mut self, has_checksum: bool) {
+        self.change(|schema| schema.checksum(has_checksum));
     }
 
     fn chunks(&mut self, shape: Vec<u64>) {
@@ -112,7 +120,10 @@ fn describe_variable<'py>(py: Python<'py>, variable: &Variable) -> PyResult<Boun
     };
     let described = PyDict::new(py);
     described.set_item("name", variable.name())?;
-    described.set_item("dtype", describe(py, variable.element())?)?;
+    match variable.is_text() {
+        true => described.set_item("dtype", "S1")?,
+        false => described.set_item("dtype", describe(py, variable.element())?)?,
+    }
     described.set_item("dimensions", variable.dimensions())?;
     described.set_item("fixed_shape", &variable.shape(0)[usize::from(variable.has_steps())..])?;
     described.set_item("attributes", describe_attributes(py, variable.attributes())?)?;

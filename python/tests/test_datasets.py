@@ -23,6 +23,29 @@ SCHEMA: dict[str, Any] = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:The data type")
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("kind", ["NETCDF3_64BIT", "NETCDF4_CLASSIC"])
+def test_characters_are_copied_as_text(tmp_path: Path, kind: Any, suffix: str) -> None:
+    times = np.array([b"2027-01-01_00:00:00", b"later"])
+    xarray.Dataset({"Times": ("Time", times)}).to_netcdf(tmp_path / "in.nc", format=kind, unlimited_dims=["Time"])
+    path = tmp_path / f"out.{suffix}"
+    with fcoll.Dataset(tmp_path / "in.nc") as given:
+        letters = given["Times"][...]
+        assert letters.dtype == "S1" and letters.view("S19").ravel().tolist() == times.tolist()
+        variables = {**given.variables, "flag": fcoll.Variable("Time", "S1", fill=b"?")}
+        with fcoll.Dataset(path, "w", dims=given.dims, variables=variables) as out:
+            out.append({"Times": letters})
+            out.append({"Times": b"last".ljust(19, b"\0"), "flag": np.bytes_(b"y")})
+            out["Times"][1, 0] = np.bytes_(b"w")
+            assert out["flag"][...].tolist() == [b"?", b"?", b"y"]
+    with xarray.open_dataset(path, engine="zarr" if suffix == "zarr" else "netcdf4") as found:
+        assert found["Times"].values.tolist() == [times[0], b"water", b"last"]
+    if suffix == "h5":
+        with h5py.File(path) as file:
+            assert file["flag"][...].tolist() == [b"?", b"?", b"y"]
+
+
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_a_resumed_run_opens_in_xarray(tmp_path: Path, suffix: str) -> None:
     path = tmp_path / f"run.{suffix}"

@@ -33,7 +33,7 @@ pub(super) fn check_holds(existing: &Schema, wanted: &Schema) -> Result<()> {
         let is_half = matches!(variable.element, ElementType::Number(Primitive::F16 | Primitive::BF16));
         let is_widened_half = is_half && found.element == ElementType::of::<f32>();
         let has_type = found.element == variable.element || is_byte_of_bool || is_widened_half;
-        if !has_type || axes(found) != axes(variable) {
+        if !has_type || found.is_text != variable.is_text || axes(found) != axes(variable) {
             let (found, wanted) = (signature(found), signature(variable));
             return Err(Error::invalid(format!("the dataset exists, and its {name:?} is {found}, not {wanted}")));
         }
@@ -43,7 +43,8 @@ pub(super) fn check_holds(existing: &Schema, wanted: &Schema) -> Result<()> {
 
 /// Such as `f32 (time, y = 4, x = 8)`.
 fn signature(variable: &Variable) -> String {
-    format!("{} ({})", variable.element, axes(variable).join(", "))
+    let element = if variable.is_text { "char".into() } else { variable.element.to_string() };
+    format!("{element} ({})", axes(variable).join(", "))
 }
 
 fn axes(variable: &Variable) -> Vec<String> {

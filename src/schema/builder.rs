@@ -54,6 +54,12 @@ impl Schema {
         self
     }
 
+    /// Declares a variable of characters, which netCDF calls `char`. They are written and read as `u8`. By custom each
+    /// string lies along the last dimension, and is padded with zeros.
+    pub fn text_variable<'a>(self, name: impl Into<String>, dimensions: impl AsRef<[&'a str]>) -> Self {
+        self.variable::<u8>(name, dimensions).set("text", |variable| variable.is_text = true)
+    }
+
     /// Declares a group, so that the attributes which follow are its own. The empty name is the dataset as a whole.
     pub fn group(mut self, name: &str) -> Self {
         self.subject = Subject::Root;

@@ -59,6 +59,8 @@ pub struct Variable {
     /// With its groups, as in `surface/temperature`.
     pub(crate) name: String,
     pub(crate) element: ElementType,
+    /// Whether its elements, which are then `u8`, are characters.
+    pub(crate) is_text: bool,
     pub(crate) dimensions: Vec<String>,
     /// The lengths of those dimensions. Only the first can be unlimited.
     pub(crate) lengths: Vec<Option<u64>>,
@@ -79,7 +81,7 @@ pub struct Group {
     pub(crate) attributes: Attributes,
 }
 
-/// A variable of an existing file that fcoll cannot read, such as one of strings.
+/// A variable of an existing file that fcoll cannot read, such as one of records.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Unreadable {
@@ -177,6 +179,7 @@ impl Variable {
             attributes: Attributes::default(),
             fill: Numbers::default_fill(&element),
             element,
+            is_text: false,
             chunks: None,
             shards: None,
             compression: Compression::None,
@@ -192,6 +195,11 @@ impl Variable {
     /// The type of its elements.
     pub fn element(&self) -> &ElementType {
         &self.element
+    }
+
+    /// Whether it holds text, as netCDF's `char` does. Its elements are then `u8`.
+    pub fn is_text(&self) -> bool {
+        self.is_text
     }
 
     /// The names of its dimensions, the slowest first.

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use fcoll::array::Complex;
 use fcoll::dataset::{Attribute, Dataset, Format, Part, Restore, Schema, State};
-use fcoll::{Communicator, ErrorKind, Result};
+use fcoll::{Communicator, Result};
 
 use crate::netcdf::{classic, whole};
 use crate::support::run;
@@ -25,15 +25,15 @@ fn check_and_append(comm: &Communicator, path: &Path) -> Result<()> {
     assert_eq!((dataset.format(), dataset.steps()), (Format::NetcdfClassic, 2), "{}", path.display());
     let schema = dataset.schema().clone();
     assert_eq!(schema.attributes().get("title").and_then(Attribute::text), Some("odd length"));
-    for variable in schema.variables() {
+    for variable in schema.variables().iter().filter(|variable| !variable.is_text()) {
         let count = variable.shape(2).iter().product::<u64>() as usize;
         assert_eq!(whole::<f64>(&mut dataset, variable.name()), indices(count), "{}", path.display());
     }
     let count = schema.find("count").unwrap();
     assert_eq!(count.attributes().get("range").unwrap().numbers().unwrap().to_vec::<f64>()?, [0.5, 8.0]);
-    if let [unreadable] = schema.unreadable() {
-        let error = dataset.read(Restore::new().whole(&unreadable.name, &mut Vec::<u8>::new())).unwrap_err();
-        assert_eq!((error.kind(), error.cause()), (ErrorKind::Unsupported, "variable \"label\": it holds text"));
+    assert_eq!(schema.unreadable(), []);
+    if schema.find("label").is_some() {
+        assert_eq!(whole::<u8>(&mut dataset, "label"), b"aaaaaa");
     }
     dataset.append(State::new().replicated("count", &[6, 7, 8]))?;
     dataset.close()

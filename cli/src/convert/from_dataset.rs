@@ -49,7 +49,10 @@ fn output_schema(input: &Schema, settings: &Settings) -> Schema {
     }
     for variable in input.variables() {
         let dimensions: Vec<&str> = variable.dimensions().iter().map(String::as_str).collect();
-        schema = schema.variable_of_type(variable.name(), settings.element(variable.element()), &dimensions);
+        schema = match variable.is_text() {
+            true => schema.text_variable(variable.name(), &dimensions),
+            false => schema.variable_of_type(variable.name(), settings.element(variable.element()), &dimensions),
+        };
         schema =
             with_attributes(schema, variable.attributes()).compression(settings.compression(variable.compression()));
         if let Some(chunks) = kept_chunks(variable) {

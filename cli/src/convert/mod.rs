@@ -46,7 +46,7 @@ pub struct Args {
     /// The dimension to make unlimited, for a Zarr store that does not name one
     #[arg(long, value_name = "NAME")]
     unlimited: Option<String>,
-    /// Leave out the variables that fcoll cannot read, such as those of text, instead of failing
+    /// Leave out the variables that fcoll cannot read, such as those of records, instead of failing
     #[arg(long)]
     skip_unreadable: bool,
     /// How many threads to run as ranks, unless a launcher started the command [default: the cores, up to 16]

@@ -35,7 +35,7 @@ pub fn describe(out: &mut impl Write, dataset: &Dataset) -> io::Result<()> {
     for variable in schema.variables() {
         let (name, dimensions) = (escaped(variable.name()), escaped(variable.dimensions().join(", ")));
         let size = HumanBytes(size_bytes(variable, steps));
-        write!(out, "  variable    {name:width$}  {} ({dimensions}), {size}", variable.element())?;
+        write!(out, "  variable    {name:width$}  {} ({dimensions}), {size}", type_name(variable))?;
         for (noun, shape) in [("chunks", variable.chunks()), ("shards", variable.shards())] {
             shape.map_or(Ok(()), |shape| write!(out, ", {noun} {shape:?}"))?;
         }
@@ -66,7 +66,7 @@ pub fn to_json(dataset: &Dataset) -> Value {
     let variables = schema.variables().iter().map(|variable| {
         json!({
             "name": variable.name(),
-            "element_type": variable.element().to_string(),
+            "element_type": type_name(variable),
             "dimensions": variable.dimensions(),
             "shape": variable.shape(steps),
             "size_bytes": size_bytes(variable, steps),
@@ -87,6 +87,10 @@ pub fn to_json(dataset: &Dataset) -> Value {
         "variables": Value::from_iter(variables),
         "unreadable": schema.unreadable(),
     })
+}
+
+fn type_name(variable: &Variable) -> String {
+    if variable.is_text() { "char".into() } else { variable.element().to_string() }
 }
 
 /// Before any compression.

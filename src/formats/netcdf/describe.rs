@@ -59,7 +59,7 @@ fn describe_dimension(dimension: &Dimension) -> Result<FileDimension> {
 }
 
 fn describe_variable(variable: &Variable, dimension_numbers: &HashMap<&str, usize>) -> Result<FileVariable> {
-    let file_type = FileType::holding(variable.element())?;
+    let file_type = if variable.is_text() { FileType::Char } else { FileType::holding(variable.element())? };
     let mut dimensions: Vec<usize> = variable.dimensions().iter().map(|name| dimension_numbers[&**name]).collect();
     let mut attributes = describe_attributes(variable.attributes())?;
     match variable.element() {
@@ -78,6 +78,10 @@ fn describe_variable(variable: &Variable, dimension_numbers: &HashMap<&str, usiz
                 return Err(Error::invalid(format!("the attribute {name:?} is kept to say that it holds booleans")));
             }
             attributes.push(describe_attribute(name, &value.into())?);
+        }
+        _ if variable.is_text() => {
+            let fill = attributes.iter_mut().find(|attribute| attribute.name == FILL_VALUE);
+            fill.into_iter().for_each(|fill| fill.file_type = FileType::Char);
         }
         _ => {}
     }

@@ -42,11 +42,7 @@ fn is_pair(dimension: &Dimension) -> bool {
 
 fn obstacle(listed: &FileVariable) -> Option<String> {
     let axes = listed.dimensions.len();
-    match listed.file_type {
-        FileType::Char => Some("it holds text".into()),
-        _ if axes > MAX_AXES => Some(format!("it has {axes} dimensions; the limit is {MAX_AXES}")),
-        _ => None,
-    }
+    (axes > MAX_AXES).then(|| format!("it has {axes} dimensions; the limit is {MAX_AXES}"))
 }
 
 fn interpret_variable(listed: &FileVariable, dimensions: &[Dimension], fill: &[u8]) -> Variable {
@@ -69,7 +65,7 @@ fn interpret_variable(listed: &FileVariable, dimensions: &[Dimension], fill: &[u
         attributes.set(FILL_VALUE.into(), Attribute::Numbers(fill.clone()));
     }
     let plain = Variable::new(listed.name.clone(), fill.element.clone(), &axes);
-    Variable { attributes, fill, checksum: false, ..plain }
+    Variable { attributes, fill, is_text: listed.file_type == FileType::Char, checksum: false, ..plain }
 }
 
 /// New steps of a file hold what its first ones would: fcoll's fill values in its own files, the library's in others.

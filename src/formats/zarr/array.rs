@@ -89,18 +89,19 @@ pub(super) fn describe(variable: &Variable, ranks: usize) -> Result<Object> {
         }})];
     }
     let dimension_names: Vec<&str> = variable.dimensions.iter().map(|name| split_name(name).1).collect();
+    let [data_type, fill_value, attributes] = values::variable_to_json(variable)?;
     let fields = [
         ("zarr_format", json!(3)),
         ("node_type", json!("array")),
         ("shape", json!(variable.shape(0))),
         ("dimension_names", json!(dimension_names)),
-        ("data_type", json!(values::data_type_name(&variable.element)?)),
-        ("fill_value", values::fill_to_json(&variable.fill)?),
+        ("data_type", data_type),
+        ("fill_value", fill_value),
         ("chunk_grid", json!({ "name": "regular", "configuration": { "chunk_shape": shard_shape } })),
         // With dots, all of an array's files lie in one directory, and there is only that one to sync.
         ("chunk_key_encoding", json!({ "name": "default", "configuration": { "separator": "." } })),
         ("codecs", codecs.into()),
-        ("attributes", values::attributes_to_json(&variable.attributes)?.into()),
+        ("attributes", attributes),
     ];
     Ok(fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
 }
@@ -134,10 +135,9 @@ impl Array {
         if name_of(&fields.chunk_grid) != "regular" {
             return Err(unsupported(format!("its chunk grid is {:?}, not regular", name_of(&fields.chunk_grid))));
         }
-        let element = values::element_type(&fields.data_type)?;
-        let mut variable = Variable::new(name.into(), element.clone(), &[]);
-        variable.fill = values::fill_from_json(&fields.fill_value, &element)?;
-        variable.attributes = values::attributes_from_json(&fields.attributes.unwrap_or_default(), Some(&element));
+        let attributes = fields.attributes.unwrap_or_default();
+        let mut variable = values::variable_from_json(name, &fields.data_type, &fields.fill_value, &attributes)?;
+        let element = variable.element.clone();
 
         let file_shape: Vec<u64> = setting(&fields.chunk_grid, "chunk_shape")?;
         let (chunk_shape, codecs, index) = match &fields.codecs[..] {

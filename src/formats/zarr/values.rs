@@ -2,11 +2,11 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::json::{self, Object, damaged, unsupported};
 use crate::ElementType::{Complex, Number};
-use crate::schema::{Attribute, Attributes, FILL_VALUE, Numbers};
+use crate::schema::{Attribute, Attributes, FILL_VALUE, Numbers, Variable};
 use crate::{ByteOrder, ElementType, Error, Primitive, Result};
 
 const DATA_TYPES: [(&str, ElementType); 15] = [
@@ -28,15 +28,51 @@ const DATA_TYPES: [(&str, ElementType); 15] = [
     ("complex128", Complex(Primitive::F64)),
 ];
 
-pub(super) fn data_type_name(element: &ElementType) -> Result<&'static str> {
-    let name = DATA_TYPES.into_iter().find(|(_, listed)| listed == element).map(|(name, _)| name);
-    name.ok_or_else(|| unsupported(format!("Zarr has no type {element}")))
+/// The standard has no characters. This is zarr-python's type for NumPy's `S1`, of which xarray makes strings.
+fn character_type() -> Value {
+    json!({ "name": "null_terminated_bytes", "configuration": { "length_bytes": 1 } })
 }
 
-pub(super) fn element_type(data_type: &Value) -> Result<ElementType> {
+/// A variable's `data_type`, `fill_value` and `attributes`.
+pub(super) fn variable_to_json(variable: &Variable) -> Result<[Value; 3]> {
+    let mut attributes = attributes_to_json(&variable.attributes)?;
+    if variable.is_text {
+        // xarray cannot open a store in which characters have this attribute.
+        attributes.remove(FILL_VALUE);
+        return Ok([character_type(), BASE64.encode(&variable.fill.bytes).into(), attributes.into()]);
+    }
+    let element = &variable.element;
+    let listed = DATA_TYPES.into_iter().find(|(_, listed)| listed == element);
+    let (name, _) = listed.ok_or_else(|| unsupported(format!("Zarr has no type {element}")))?;
+    Ok([name.into(), fill_to_json(&variable.fill)?, attributes.into()])
+}
+
+/// The reverse of [`variable_to_json`]. The variable has no dimensions yet.
+pub(super) fn variable_from_json(name: &str, data_type: &Value, fill: &Value, attributes: &Object) -> Result<Variable> {
+    let is_text = *data_type == character_type();
+    let element = if is_text { Number(Primitive::U8) } else { element_type(data_type)? };
+    let mut attributes = attributes_from_json(attributes, Some(&element));
+    let fill = if is_text { character_from_json(fill)? } else { fill_from_json(fill, &element)? };
+    if is_text && fill.bytes != [0] {
+        attributes.set(FILL_VALUE.into(), Attribute::Numbers(fill.clone()));
+    }
+    Ok(Variable { is_text, fill, attributes, ..Variable::new(name.into(), element, &[]) })
+}
+
+fn character_from_json(fill: &Value) -> Result<Numbers> {
+    match fill.as_str().and_then(|text| BASE64.decode(text).ok()).as_deref() {
+        Some([]) => Ok(Numbers::of(&[0_u8])),
+        Some(&[character]) => Ok(Numbers::of(&[character])),
+        _ => Err(damaged(format!("its fill value {} is no character", json::print_value(fill)))),
+    }
+}
+
+fn element_type(data_type: &Value) -> Result<ElementType> {
     let name = data_type.get("name").unwrap_or(data_type);
     let element = DATA_TYPES.into_iter().find(|(listed, _)| name == listed).map(|(_, element)| element);
-    element.ok_or_else(|| unsupported(format!("its type is {name}, and fcoll reads only numbers and booleans")))
+    element.ok_or_else(|| {
+        unsupported(format!("its type is {name}, and fcoll reads only numbers, booleans and characters"))
+    })
 }
 
 /// The single numbers of an element: one, or a real and an imaginary part.
@@ -79,7 +115,7 @@ fn as_list(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
-pub(super) fn fill_to_json(fill: &Numbers) -> Result<Value> {
+fn fill_to_json(fill: &Numbers) -> Result<Value> {
     let to_json = |part: &Numbers| match number_to_json(part)? {
         // Any NaN but the usual one is given by its bits.
         nan if nan == "NaN" && *part != Numbers::default_fill(&part.element) => {
@@ -91,7 +127,7 @@ pub(super) fn fill_to_json(fill: &Numbers) -> Result<Value> {
     Ok(one_or_list(parts_of(fill)?.iter().map(to_json).collect::<Result<_>>()?))
 }
 
-pub(super) fn fill_from_json(value: &Value, element: &ElementType) -> Result<Numbers> {
+fn fill_from_json(value: &Value, element: &ElementType) -> Result<Numbers> {
     let from_text = |text: &str, part: &ElementType| match text {
         "NaN" => Some(Numbers::default_fill(part)),
         "Infinity" => Some(Numbers::of(&[f64::INFINITY])),

@@ -11,7 +11,7 @@ use crate::formats::netcdf4::disk::{
     Body, Dataset, Dataspace, Filter, Index, Layout, Link, Object, StoredAttribute, StoredType, Target, UNLIMITED,
     unsupported,
 };
-use crate::schema::{Attribute, Attributes, Compression, Dimension, Schema, Variable, split_name};
+use crate::schema::{Attribute, Attributes, Compression, Dimension, FILL_VALUE, Schema, Variable, split_name};
 use crate::{ByteOrder, ElementType, Error, Primitive, Result};
 
 /// netCDF sees a record type only if the file gives it a name. These are the names that its Python module looks for.
@@ -119,6 +119,11 @@ impl Builder {
             attributes.retain(|attribute| attribute.name != BOOLEAN_MARK.0.as_bytes());
             attributes.push(characters(BOOLEAN_MARK.0, BOOLEAN_MARK.1));
         }
+        if variable.is_text {
+            let fill = attributes.iter_mut().find(|attribute| attribute.name == FILL_VALUE.as_bytes());
+            fill.into_iter()
+                .for_each(|fill| (fill.datatype, fill.space) = (StoredType::character(), Dataspace::default()));
+        }
         let object = Object::new(Body::Dataset(dataset_of(variable, self.flavour)?.into()), attributes);
         let prefix = if is_namesake { NOT_A_COORDINATE } else { "" };
         self.add(&join(group, &format!("{prefix}{name}")), object)
@@ -138,7 +143,7 @@ impl Builder {
 
 /// A variable is contiguous only if nothing about it needs chunks, or if it has no elements or axes to cut.
 fn dataset_of(variable: &Variable, flavour: Flavour) -> Result<Dataset> {
-    let datatype = stored_type(&variable.element, flavour)?;
+    let datatype = if variable.is_text { StoredType::character() } else { stored_type(&variable.element, flavour)? };
     let shape = variable.shape(0);
     let space = Dataspace { max_shape: variable.shape(UNLIMITED), shape, is_null: false };
     let wants_chunks = variable.chunks.is_some() || variable.compression != Compression::None || variable.checksum;

@@ -115,8 +115,11 @@ fn variable_of(
     mut attributes: Attributes,
     steps: u64,
 ) -> Result<(Variable, StoredVariable)> {
-    let Class::Number(mut element, byte_order) = dataset.datatype.class.clone() else {
-        return Err(unsupported(format!("its elements are {}", dataset.datatype.class)));
+    let is_text = matches!(dataset.datatype.class, Class::FixedText { .. }) && dataset.datatype.size_bytes == 1;
+    let (mut element, byte_order) = match &dataset.datatype.class {
+        Class::Number(element, byte_order) => (element.clone(), *byte_order),
+        _ if is_text => (ElementType::Number(Primitive::U8), ByteOrder::Little),
+        class => return Err(unsupported(format!("its elements are {class}"))),
     };
     if element == ElementType::Number(Primitive::I8) && take_boolean_mark(&mut attributes) {
         element = ElementType::Number(Primitive::Bool);
@@ -132,8 +135,13 @@ fn variable_of(
         len_bytes if len_bytes == element.size_bytes() => dataset.fill.clone(),
         len_bytes => return Err(damaged(format!("its fill value has {len_bytes} bytes"))),
     };
+    let fill_number = numbers(&element, byte_order, &fill);
+    if is_text && attributes.get(FILL_VALUE).is_some() {
+        attributes.set(FILL_VALUE.into(), Attribute::Numbers(fill_number.clone()));
+    }
     let variable = Variable {
-        fill: numbers(&element, byte_order, &fill),
+        is_text,
+        fill: fill_number,
         compression: Filter::compression(&filters),
         checksum: Filter::has_checksum(&filters),
         chunks,

@@ -23,6 +23,7 @@ const IS_SIGNED: u64 = 0x08;
 /// Of a float's flags, those for VAX order and for normalisation, and their value in IEEE 754.
 const FLOAT_ENCODING: u64 = 0x70;
 const HAS_IMPLIED_BIT: u64 = 0x20;
+const IS_ZERO_PADDED: u64 = 0x01;
 const IS_SPACE_PADDED: u64 = 0x02;
 /// Of a type of variable length, that it is a string and not a sequence.
 const IS_STRING: u64 = 0x01;
@@ -98,6 +99,11 @@ impl StoredType {
 
     pub fn fixed_text(len_bytes: usize, is_ascii: bool) -> Self {
         Self::of(start(STRING, 1, if is_ascii { 0 } else { UTF_8 << 4 }, len_bytes as u64))
+    }
+
+    /// One character. Were it to end in a zero, as the strings of attributes do, h5py would find no room for it.
+    pub fn character() -> Self {
+        Self::of(start(STRING, 1, IS_ZERO_PADDED, 1))
     }
 
     pub fn text() -> Self {
