@@ -2,6 +2,7 @@
 
 mod deal;
 mod together;
+mod workers;
 
 use std::ops::Deref;
 use std::{mem, thread};
@@ -22,8 +23,8 @@ const MAX_THREADS: usize = 4096;
 /// A [`Series`], [`Checkpoint`], [`Dataset`] or [`File`] that one thread calls, and all cores work on.
 ///
 /// It is for programs that hold whole arrays or lists of blocks, such as those built on rayon. Each call deals the
-/// arrays out, without a copy, to threads that it starts for itself. It takes no thread from a pool, so it may be made
-/// from within one. Whatever only looks something up, such as [`Dataset::steps`], is reached through `Deref`.
+/// arrays out, without a copy, to threads of fcoll's own. It takes none from the program's pool, so it may be made
+/// from within that. Whatever only looks something up, such as [`Dataset::steps`], is reached through `Deref`.
 ///
 /// ```
 /// use fcoll::AllCores;
