@@ -128,18 +128,16 @@ impl Checkpoint {
 
     /// How many elements of the list `name` a [per-rank restore](Restore::per_rank) would give this rank.
     pub fn share_len(&mut self, name: &str) -> Result<u64> {
-        let mut len = None;
-        // A restore works out the shares and asks each rank for room. It is stopped there, before the list is read.
-        let refuse_room = |count| {
-            len = Some(count);
-            Err(Error::invalid("only its length was wanted"))
-        };
         let request = match self.array(name).and_then(row_type) {
-            Ok(element) => Restore::new().per_rank_into(name, &element, refuse_room),
+            Ok(element) => Restore::new().per_rank_into(name, &element, |_| unreachable!("the list is not read")),
             Err(error) => Restore::failed(error),
         };
-        let stopped = self.restore(request);
-        len.ok_or_else(|| stopped.expect_err("a restore that succeeds has asked for room"))
+        let mut reader = Reader { file: &mut self.file, header: &self.header, verified: &mut self.verified };
+        let rows = reader.locate(request).and_then(|arrays| arrays[0].own_rows());
+        let comm = self.file.communicator();
+        let own = rows.as_ref().map(drop).map_err(|error| error.clone().on_rank(comm.rank()));
+        let rows = comm.settle("measure a share", own, || Ok(())).and(rows);
+        self.note(rows.map(|rows| rows.elements()))
     }
 
     /// Checks every block that this handle has not yet read. Afterwards, every bit of the file has been checked.
@@ -203,8 +201,8 @@ impl Checkpoint {
         self.damage
     }
 
-    fn note(&mut self, outcome: Result<()>) -> Result<()> {
-        let Err(error) = outcome else { return Ok(()) };
+    fn note<T>(&mut self, outcome: Result<T>) -> Result<T> {
+        let Err(error) = outcome else { return outcome };
         let error = error.in_file(self.path());
         if error.kind() == ErrorKind::Damaged {
             self.damage.get_or_insert_with(|| error.clone());
@@ -267,15 +265,21 @@ struct Reader<'c> {
     verified: &'c mut Vec<Range<u64>>,
 }
 
-impl Reader<'_> {
+impl<'c> Reader<'c> {
+    /// Finds what every rank wants in the file, which for a list takes a read of its bounds.
+    fn locate<'a>(&mut self, request: Restore<'a>) -> Result<Vec<Resolved<'a, 'c>>> {
+        let mut arrays = restore::resolve(request, self.header, self.file.communicator());
+        let prerequisites = match &mut arrays {
+            Ok(arrays) => Ok(arrays.iter_mut().filter_map(Resolved::prerequisite).collect()),
+            Err(error) => Err(error.clone()),
+        };
+        self.read(prerequisites)?;
+        arrays
+    }
+
     fn restore(&mut self, request: Restore<'_>) -> Result<()> {
         let comm = self.file.communicator().clone();
-        let mut arrays = match restore::resolve(request, self.header, &comm) {
-            Ok(arrays) => arrays,
-            Err(error) => return self.read(Err(error)),
-        };
-        self.read(Ok(arrays.iter_mut().filter_map(Resolved::prerequisite).collect()))?;
-
+        let arrays = self.locate(request)?;
         let misfits = Misfits::default();
         let pieces: Result<Vec<_>> = arrays.into_iter().map(|array| array.into_pieces(&misfits)).collect();
         self.read(pieces.map(|pieces| pieces.into_iter().flatten().collect()))?;

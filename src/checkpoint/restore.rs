@@ -114,6 +114,16 @@ impl<'a> Resolved<'a, '_> {
         Ok(())
     }
 
+    /// This rank's rows of a list, once the [`prerequisite`](Self::prerequisite) has been read.
+    pub fn own_rows(&self) -> Result<Block> {
+        let [first, end] = self.rows;
+        if first > end || end > self.reading.shape[0] {
+            let cause = format!("a rank's share {first}..{end} lies outside {}", self.array);
+            return Err(Error::new(ErrorKind::Damaged, cause));
+        }
+        Ok(Block { start: vec![first], shape: vec![end - first] })
+    }
+
     /// What must be read before [`into_pieces`](Self::into_pieces).
     pub fn prerequisite(&mut self) -> Option<Piece<'_>> {
         let data = Sink::from(&mut self.rows).converted(ByteOrder::Little.into());
@@ -128,19 +138,15 @@ impl<'a> Resolved<'a, '_> {
     }
 
     fn into_entries(self, misfits: &Misfits) -> Result<Vec<Entry<Sink<'a>>>> {
-        let Reading { stored, shape } = self.reading;
-        let [first, end] = self.rows;
+        let part = match &self.target {
+            Target::Fixed(share) => share.part.clone(),
+            Target::Sized(growing) if growing.amount == Amount::Whole => Part::all(&self.reading.shape),
+            Target::Sized(_) => Part::block(&self.reading.shape, &self.own_rows()?),
+        };
         let share = match self.target {
             Target::Fixed(share) => share,
-            Target::Sized(growing) if growing.amount == Amount::Whole => growing.into_share(Part::all(&shape))?,
-            Target::Sized(growing) if first <= end && end <= shape[0] => {
-                growing.into_share(Part::block(&shape, &Block { start: vec![first], shape: vec![end - first] }))?
-            }
-            Target::Sized(_) => {
-                let cause = format!("a rank's share {first}..{end} lies outside {}", self.array);
-                return Err(Error::new(ErrorKind::Damaged, cause));
-            }
+            Target::Sized(growing) => growing.into_share(part)?,
         };
-        share.stored_as(&stored, ByteOrder::Little, misfits)?.into_packed_entries()
+        share.stored_as(&self.reading.stored, ByteOrder::Little, misfits)?.into_packed_entries()
     }
 }
