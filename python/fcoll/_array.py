@@ -50,7 +50,7 @@ class Array(ABC):
         return True
 
     def __getitem__(self, index: Index | Part) -> Any:
-        return self._read(lambda reading: reading.add(self.name, self._part(index)))[self.name]
+        return self._read(lambda reading: reading.allocate(self.name, self._part(index), self.dtype))[self.name]
 
     def __iter__(self) -> Iterator[Any]:
         return (self[position] for position in range(len(self)))

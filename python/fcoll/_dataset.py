@@ -24,7 +24,7 @@ from ._writing import Writing
 if TYPE_CHECKING:
     from ._native import VariableDescription
 
-# Each call starts its threads anew, which for more would cost a small call more than they save a large one.
+# Every thread takes part in every call, so more of them would cost a small call more than they save a large one.
 MOST_DEFAULT_THREADS = 16
 
 

@@ -35,19 +35,17 @@ class Part:
     """The shape of this rank's elements."""
     memory_shape: Shape
     """The shape of an array that holds them, with its ghost cells."""
-    interior: tuple[slice, ...]
-    """Where they lie in that array."""
 
     def __init__(self, shape: ShapeLike, index: Index = ..., *, ghosts: Ghosts = 0) -> None:
         whole = _shape_of(shape)
         selected = _select(index, whole)
         ranges = [range(axis, axis + 1) if isinstance(axis, int) else axis for axis in selected]
-        local_shape = tuple(len(axis) for axis in selected if isinstance(axis, range))
+        local_shape = tuple([len(axis) for axis in selected if isinstance(axis, range)])
         widths = _ghost_widths(ghosts, len(local_shape))
 
         starts, steps = [axis.start for axis in ranges], [axis.step if len(axis) > 1 else 1 for axis in ranges]
-        native = _native.Part.slab(whole, starts, steps, [len(axis) for axis in ranges])
-        if any(before or after for before, after in widths):
+        native = _native.Part.slab(whole, starts, steps, list(map(len, ranges)))
+        if any(map(any, widths)):
             # The library keeps the axes that an integer takes away.
             unused = iter(widths)
             padded = [(axis, next(unused) if isinstance(it, range) else (0, 0)) for axis, it in zip(ranges, selected)]
@@ -106,6 +104,11 @@ class Part:
         return part
 
     @property
+    def interior(self) -> tuple[slice, ...]:
+        """Where this rank's elements lie in an array of `memory_shape`."""
+        return tuple(slice(before, before + length) for length, (before, _) in zip(self.local_shape, self._widths))
+
+    @property
     def slices(self) -> tuple[slice, ...]:
         """Where the part lies in the whole array, with a slice for each axis. Blocks and maps have none."""
         if self._ranges is None:
@@ -134,8 +137,8 @@ class Part:
         self._boxes: list[Part] | None = None
         self.shape = shape
         self.local_shape = local_shape
-        self.memory_shape = tuple(length + sum(pair) for length, pair in zip(local_shape, widths))
-        self.interior = tuple(slice(before, before + length) for length, (before, _) in zip(local_shape, widths))
+        self.memory_shape = tuple([before + length + after for length, (before, after) in zip(local_shape, widths)])
+        self._widths = widths
         # What the native half looks up, in one piece.
         self._of_one_array: tuple[_native.Part, Shape] | None = (native, self.memory_shape)
 
@@ -148,9 +151,9 @@ class Part:
 
 
 def _shape_of(shape: ShapeLike) -> Shape:
-    given: Iterable[Any] = shape if isinstance(shape, Iterable) else [shape]
-    lengths = tuple(operator.index(length) for length in given)
-    if any(length < 0 for length in lengths):
+    given: Iterable[Any] = shape if isinstance(shape, (tuple, Iterable)) else [shape]
+    lengths = tuple(map(operator.index, given))
+    if lengths and min(lengths) < 0:
         raise ValueError(f"the shape {lengths} has a negative length")
     return lengths
 
@@ -166,7 +169,7 @@ def _select(index: Index, shape: Shape) -> list[int | range]:
         raise IndexError(f"too many indices for an array of shape {shape}")
     position = ellipses[0] if ellipses else len(given)
     given[position : position + 1] = [slice(None)] * spare_axes
-    return [_select_along(axis, length, number) for number, (axis, length) in enumerate(zip(given, shape))]
+    return list(map(_select_along, given, shape, range(len(shape))))
 
 
 def _select_along(index: Any, length: int, axis: int) -> int | range:
@@ -175,7 +178,7 @@ def _select_along(index: Any, length: int, axis: int) -> int | range:
         if selected.step < 0:
             raise ValueError("a slice must have a positive step; reverse the array in memory instead")
         return selected or range(selected.start, selected.start)
-    if isinstance(index, bool) or np.ndim(index) > 0 or not isinstance(index, SupportsIndex):
+    if isinstance(index, bool) or getattr(index, "ndim", 0) > 0 or not hasattr(index, "__index__"):
         raise TypeError(f"an index has integers, slices and `...`, not {type(index).__name__}; see `Part.mapped`")
     position = operator.index(index)
     if not -length <= position < length:
@@ -185,6 +188,8 @@ def _select_along(index: Any, length: int, axis: int) -> int | range:
 
 def _ghost_widths(ghosts: Ghosts, axes: int) -> list[tuple[int, int]]:
     """The cells before and after the part, along each axis."""
+    if isinstance(ghosts, int) and ghosts >= 0:
+        return [(ghosts, ghosts)] * axes
     by_axis: list[Any] = list(ghosts) if isinstance(ghosts, Iterable) else [ghosts] * axes
     pairs = [_shape_of(tuple(width) if isinstance(width, Iterable) else (width, width)) for width in by_axis]
     if len(pairs) != axes or any(len(pair) != 2 for pair in pairs):

@@ -43,9 +43,10 @@ class Reading(Arguments[_native.Request]):
         if (pair := distributed(target)) is not None:
             self._fill(name, *pair)
         elif target is ...:
-            self._allocate(name, all_of(self._lookup(name)[1]))
+            dtype, shape = self._lookup(name)
+            self.allocate(name, all_of(shape), dtype)
         elif isinstance(target, Part):
-            self._allocate(name, target)
+            self.allocate(name, target, self._lookup(name)[0])
         elif isinstance(target, PerRank):
             self._add_list(name, target)
         else:
@@ -68,11 +69,14 @@ class Reading(Arguments[_native.Request]):
             self.native.blocks(name, part._native, buffers[0].element, buffers)
         self._results[name] = data
 
-    def _allocate(self, name: str, part: Part) -> None:
-        dtype, _ = self._lookup(name)
-        arrays = [np.zeros(box.memory_shape, dtype) for box in part.boxes]
-        # A dtype that is itself an array has added axes.
-        buffers = [lend(array).folded(array.ndim - dtype.ndim) for array in arrays]
+    def allocate(self, name: str, part: Part, dtype: np.dtype[Any]) -> None:
+        """Asks for `part` in new memory."""
+        arrays, buffers = [], []
+        for box in part.boxes:
+            arrays.append(np.zeros(box.memory_shape, dtype))
+            buffer = lend(arrays[-1])
+            # A dtype that is itself an array has added axes.
+            buffers.append(buffer.folded(len(box.memory_shape)) if dtype.ndim else buffer)
         if buffers:
             self.native.blocks(name, part._native, buffers[0].element, buffers)
         self._results[name] = arrays[0] if part._boxes is None else arrays
