@@ -137,7 +137,7 @@ impl ChunkGrid {
     }
 
     /// The bytes of a chunk that lie inside the array.
-    pub(super) fn bytes_inside(&self, chunk: u64) -> usize {
+    pub(crate) fn bytes_inside(&self, chunk: u64) -> usize {
         let start = self.chunk_start(chunk);
         let inside = |axis: usize| self.shape[axis].saturating_sub(start[axis]).min(self.chunk_shape[axis]);
         (product((0..self.shape.len()).map(inside)) * self.element_bytes) as usize

@@ -103,7 +103,7 @@ fn a_closed_file_keeps_no_space_that_was_allocated_ahead() {
 }
 
 #[test]
-fn reading_ahead_beside_a_writer_gives_each_step_old_or_new() {
+fn reading_ahead_beside_a_writer_gives_each_value_old_or_new() {
     const STEPS: u64 = 8;
     for &format in FORMATS {
         let directory = directory();
@@ -121,9 +121,42 @@ fn reading_ahead_beside_a_writer_gives_each_step_old_or_new() {
                         writer.sync()?;
                     }
                 }
-                assert_eq!(read(comm, &mut reader, step)?.floor(), step as f64, "in {format}");
+                let mut values: Vec<f64> = Vec::new();
+                reader.read_at(step, Restore::new().whole("v", &mut values))?;
+                assert!(values.iter().all(|value| value.floor() == step as f64), "in {format}");
             }
             writer.close()
+        });
+    }
+}
+
+#[test]
+fn steps_of_odd_shapes_read_back_in_any_order() {
+    const STEPS: u64 = 5;
+    // The rows of the first are longer than a chunk, and the second's steps end within a chunk.
+    let shapes = [[2, 1, 131_075], [3, 211, 307]];
+    let value = |step: u64, index: u64| (1_000_000 * step + index) as f64;
+    for (shape, &format) in shapes.into_iter().flat_map(|shape| FORMATS.iter().map(move |format| (shape, format))) {
+        let directory = directory();
+        let path = directory.path().join("run");
+        let schema = Schema::new().unlimited("t").dimension("z", shape[0]).dimension("y", shape[1]);
+        let schema = schema.dimension("x", shape[2]).variable::<i16>("t", ["t"]).variable::<u8>("fixed", ["z"]);
+        let schema = schema.variable::<f64>("v", ["t", "z", "y", "x"]);
+        let step_of = |step| Vec::from_iter((0..shape.iter().product()).map(|index| value(step, index)));
+        let mut dataset = options(format).create(&Communicator::solo(), &path, &schema).unwrap();
+        for step in 0..STEPS {
+            dataset.append(State::new().value("t", &step).array("v", &Part::all(&shape), &step_of(step))).unwrap();
+        }
+        dataset.close().unwrap();
+
+        run(2, |comm| {
+            let mut dataset = options(format).open(comm, &path)?;
+            for step in (0..STEPS).chain([1, 1, 1]) {
+                let (mut time, mut values) = (0_u64, Vec::<f64>::new());
+                dataset.read_at(step, Restore::new().value("t", &mut time).whole("v", &mut values))?;
+                assert!(time == step && values == step_of(step), "step {step} of {shape:?} in {format}");
+            }
+            Ok(())
         });
     }
 }

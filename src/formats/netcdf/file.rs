@@ -5,6 +5,7 @@ use super::fills::{Fills, PATTERN_RECORD_BYTES};
 use super::header::{Header, Origin, RECORDS_OFFSET, SIGNATURE, Version};
 use super::interpret::{Contents, interpret};
 use super::layout::Layout;
+use super::step_reads::{LEAST_CALL_BYTES, StepReads};
 use crate::array::Entry;
 use crate::buffer::End;
 use crate::chunks::Piece;
@@ -13,7 +14,7 @@ use crate::formats::in_place;
 use crate::formats::single_file::Writer;
 use crate::schema::Schema;
 use crate::storage::{StorageFile, write_all_at};
-use crate::{ByteOrder, Communicator, Error, ErrorKind, File, ReadBatch, Result, Sink, Source, WriteBatch};
+use crate::{ByteOrder, Communicator, Error, ErrorKind, File, Hints, ReadBatch, Result, Sink, Source, WriteBatch};
 
 /// How many copies of a fill value are put into a sink at a time.
 const FILL_COPIES: usize = 4096;
@@ -36,6 +37,8 @@ pub(super) struct NetcdfFile {
     committed_steps: Option<u64>,
     /// While the signature says that the file was never synced: where it says so.
     origin_offset: Option<u64>,
+    /// In a reader of several long steps.
+    step_reads: Option<StepReads>,
 }
 
 struct Located {
@@ -81,6 +84,7 @@ impl NetcdfFile {
             version: header.version,
             comm: file.communicator().clone(),
             file: AppendedFile::new(file, writer),
+            step_reads: None,
             layout,
             variables,
         };
@@ -89,6 +93,16 @@ impl NetcdfFile {
 
     pub fn into_opened(self, schema: Schema) -> Opened {
         Opened { schema, steps: self.steps, file: Box::new(self) }
+    }
+
+    /// Prepares a file that is open only to read. Collective.
+    pub fn begin_reading(&mut self, schema: &Schema, hints: &Hints) -> Result<()> {
+        if self.steps > 1 && self.layout.record_bytes >= LEAST_CALL_BYTES {
+            let positions = self.variables.iter().map(|variable| variable.position);
+            let file = self.file.settled()?;
+            self.step_reads = Some(StepReads::new(file, hints, schema, self.steps, &self.layout, positions)?);
+        }
+        Ok(())
     }
 
     /// Removes what a crash left beyond the last whole step.
@@ -213,6 +227,11 @@ impl FormatFile for NetcdfFile {
     }
 
     fn read(&mut self, pieces: Vec<Piece<Sink<'_>>>) -> Result<()> {
+        if let Some(step_reads) = &mut self.step_reads
+            && step_reads.suits(&pieces)?
+        {
+            return step_reads.read(pieces);
+        }
         self.finish_filling(false)?;
         let mut batch = ReadBatch::new();
         let mut wanted_bytes = 0;

@@ -9,6 +9,7 @@ mod header;
 mod interpret;
 mod layout;
 mod parse;
+mod step_reads;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -53,6 +54,8 @@ pub(crate) fn open(access: &Access, writable: bool) -> Result<Opened> {
     let (schema, mut file) = open_file(access, writable)?;
     if writable {
         file.recover()?;
+    } else {
+        file.begin_reading(&schema, &access.hints)?;
     }
     Ok(file.into_opened(schema))
 }
