@@ -6,6 +6,7 @@ use super::array::ChunkedArray;
 use super::space::{Slot, indices, slots_in};
 use super::store::ChunkStore;
 use crate::codec::Workspace;
+use crate::pages::LARGE_BYTES;
 use crate::storage::AlignedBuffer;
 use crate::strategies::ranges;
 use crate::{FullWindow, Result, WindowStore};
@@ -18,6 +19,17 @@ pub(super) struct Scratch {
     pub old_chunk: Vec<u8>,
     /// A chunk that no single window holds.
     long_chunk: Vec<u8>,
+}
+
+impl Scratch {
+    /// Ends a call, and gives back what is too large for an idle dataset to keep.
+    pub fn rest(&mut self) {
+        for chunk in [&mut self.old_chunk, &mut self.long_chunk] {
+            if chunk.capacity() > LARGE_BYTES {
+                *chunk = Vec::new();
+            }
+        }
+    }
 }
 
 pub(super) struct Encoder<'a> {

@@ -16,6 +16,10 @@ pub(super) struct Foresight {
 impl Foresight {
     /// Notes the chunks that this rank loads in a cycle, and returns those that are likely to follow, in their order.
     pub fn after(&mut self, chunks: &[Chunk], arrays: &[ChunkedArray]) -> Vec<Chunk> {
+        // Reads that stay within decoded chunks for a while do not break the pace at which others are loaded.
+        if chunks.is_empty() {
+            return Vec::new();
+        }
         let advance = advance_between(&self.last_cycle, chunks);
         let is_steady = advance == self.last_advance;
         self.last_cycle = chunks.to_vec();

@@ -11,6 +11,8 @@ pub(super) struct Mapped<M> {
     runs: Vec<Run>,
     /// The runs of each chunk that the map touches.
     fragments: Vec<Range<usize>>,
+    /// How many fragments a read has still to scatter.
+    unread: usize,
 }
 
 /// Elements that are adjacent both in a chunk and in the map's stream.
@@ -57,7 +59,7 @@ impl<M> Mapped<M> {
             let start = fragments.last().map_or(0, |last| last.end);
             fragments.push(start..start + of_one_chunk.len());
         }
-        Self { data, runs, fragments }
+        Self { data, runs, unread: fragments.len(), fragments }
     }
 
     /// The chunk of each fragment, and the fragment's bytes.
@@ -74,23 +76,25 @@ impl<M> Mapped<M> {
 }
 
 impl Mapped<Source<'_>> {
-    pub fn gather(&self, fragment: usize, mut copy: &mut [u8]) -> Result<()> {
+    /// Packs a fragment into `copy`, and returns that.
+    pub fn gather<'c>(&self, fragment: usize, copy: &'c mut [u8]) -> Result<Source<'c>> {
+        let mut rest = &mut *copy;
         for run in &self.runs[self.fragments[fragment].clone()] {
-            self.data.pack(run.stream(), copy.split_off_mut(..run.len_bytes as usize).expect("the copy holds all"))?;
+            self.data.pack(run.stream(), rest.split_off_mut(..run.len_bytes as usize).expect("the copy holds all"))?;
         }
-        Ok(())
+        Ok(Source::from(&*copy))
     }
 }
 
 impl Mapped<Sink<'_>> {
-    pub fn scatter(&mut self, fragment: usize, mut copy: &[u8]) {
+    pub fn scatter(&mut self, fragment: usize, mut copy: &[u8]) -> Result<()> {
         for run in &self.runs[self.fragments[fragment].clone()] {
             self.data.unpack(run.stream_start, copy.split_off(..run.len_bytes as usize).expect("the copy holds all"));
         }
-    }
-
-    /// Follows the last fragment.
-    pub fn finish(&mut self) -> Result<()> {
+        self.unread -= 1;
+        if self.unread > 0 {
+            return Ok(());
+        }
         self.data.finish(self.runs.iter().map(|run| u64::from(run.len_bytes)).sum())
     }
 }

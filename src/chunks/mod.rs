@@ -9,6 +9,7 @@
 
 mod array;
 mod batch;
+mod cache;
 mod deal;
 mod decoder;
 mod depth;

@@ -103,6 +103,9 @@ impl ReadAhead {
     /// Says that the `wanted` chunks are likely to be loaded next, in this order.
     pub fn expect(&mut self, wanted: &[Chunk]) {
         self.forget_if_forked();
+        if wanted.is_empty() {
+            return;
+        }
         let pending: Vec<Chunk> = self.pending().collect();
         let further = wanted.strip_prefix(&pending[..]).unwrap_or_else(|| {
             self.forget();
@@ -145,6 +148,15 @@ impl ReadAhead {
             }
             State::Failed(error) => Err(error.clone()),
             State::Deferred(_) | State::InFlight(_) => unreachable!("the fetch was awaited"),
+        }
+    }
+
+    /// Ends a cycle. Unless chunks are being read ahead, the buffers go to whichever file needs some next.
+    pub fn rest(&mut self) {
+        self.forget_if_forked();
+        self.retire_used();
+        if self.fetches.is_empty() {
+            self.pool.rest();
         }
     }
 

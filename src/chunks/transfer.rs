@@ -5,17 +5,20 @@ use std::fmt;
 
 use super::array::ChunkedArray;
 use super::batch::{ChunkReads, ChunkWrites, Piece};
+use super::cache::Cache;
 use super::deal::{Hand, deal};
 use super::decoder::Decoder;
 use super::encoder::{Encoder, Scratch};
 use super::foresight::Foresight;
 use super::fragments::{Cut, Fragment, Layouts, Selected};
+use super::mapped::Mapped;
 use super::space::{Slot, Space};
 use super::store::{Chunk, ChunkStore};
 use crate::buffer::End;
+use crate::file::{Batch, Memory};
 use crate::meter::{self, Cause};
 use crate::strategies::Direction;
-use crate::{Communicator, Error, Hints, ReadBatch, Result, Router, Sink, Source, WriteBatch};
+use crate::{Communicator, Error, Hints, Result, Router, Sink, Source};
 
 /// Writes and reads any parts of some chunked arrays. Every call that takes a store is collective, and gives all ranks
 /// the same verdict.
@@ -28,6 +31,7 @@ pub struct Chunks {
     layouts: Layouts,
     scratch: Scratch,
     foresight: Foresight,
+    cache: Cache,
 }
 
 /// One cycle of a call, on one rank.
@@ -41,6 +45,9 @@ struct Cycle<'a> {
     begun: Result<()>,
 }
 
+/// The outer result is the same on all ranks. The inner is this rank's own, and the others hear of it after the cycle.
+type CycleOutcome = Result<Result<()>>;
+
 impl Chunks {
     /// For these arrays, which are the same on all ranks. Collective. Of the hints, `num_io_procs` limits the
     /// aggregators.
@@ -51,8 +58,8 @@ impl Chunks {
         let aggregators =
             comm.settle("open chunked arrays", own, || wanted)?.unwrap_or(usize::MAX).clamp(1, comm.size());
         let router = Router::new(&comm)?;
-        let (layouts, scratch, foresight) = Default::default();
-        Ok(Self { comm, router, arrays, aggregators, layouts, scratch, foresight })
+        let (layouts, scratch, foresight, cache) = Default::default();
+        Ok(Self { comm, router, arrays, aggregators, layouts, scratch, foresight, cache })
     }
 
     /// The arrays, with their present shapes.
@@ -67,7 +74,14 @@ impl Chunks {
         let missing = || Error::invalid(format!("there is no array {array}"));
         let array = self.arrays.get_mut(array).ok_or_else(missing)?;
         array.grid = array.grid.with_first_length(length)?;
+        self.cache.clear();
         Ok(())
+    }
+
+    /// Drops the decoded chunks that reads have kept. A format calls this when its store has changed in any other way
+    /// than by a [`write`](Self::write).
+    pub fn forget_reads(&mut self) {
+        self.cache.clear();
     }
 
     /// Stores every chunk that some rank's batch touches. Where parts overlap, the highest rank wins.
@@ -85,12 +99,7 @@ impl Chunks {
         let (fragments, mut selections) = cut(&self.arrays, batch.into_pieces());
         self.run_cycles(Direction::Read, fragments, store, |chunks, cycle, store| {
             chunks.read_cycle(cycle, &mut selections, store)
-        })?;
-        let finished = selections.iter_mut().try_for_each(|selected| match selected {
-            Selected::Mapped(mapped) => mapped.finish(),
-            Selected::Tiled(_) => Ok(()),
-        });
-        self.settle(finished)
+        })
     }
 
     /// In the chunks that the end of an array's first axis cuts in two, sets what lies beyond it to the fill value.
@@ -106,7 +115,7 @@ impl Chunks {
         self.run_cycles(Direction::Write, Ok(own_share), store, |chunks, cycle, store| {
             let cleared =
                 cycle.begun.and_then(|()| cycle.slots.iter().try_for_each(|slot| chunks.clear(slot.chunk, store)));
-            chunks.settle(cleared)
+            chunks.settle(cleared).map(Ok)
         })
     }
 
@@ -123,39 +132,49 @@ impl Chunks {
         array.store(chunk, old_chunk, store, workspace)
     }
 
-    /// Deals the chunks of all ranks' fragments, and runs `body` for each cycle that has any. `body` must give all
-    /// ranks the same verdict.
+    /// Deals the chunks of all ranks' fragments, and runs `body` for each cycle that has any.
     fn run_cycles(
         &mut self,
         direction: Direction,
         fragments: Result<Vec<Fragment>>,
         store: &mut dyn ChunkStore,
-        mut body: impl FnMut(&mut Self, Cycle<'_>, &mut dyn ChunkStore) -> Result<()>,
+        mut body: impl FnMut(&mut Self, Cycle<'_>, &mut dyn ChunkStore) -> CycleOutcome,
     ) -> Result<()> {
         let hand =
             fragments.as_deref().map(|touched| Hand { touched, held: store.held_shards() }).map_err(Error::clone);
         let dealt = deal(&self.comm, &self.arrays, direction, self.aggregators, hand)?;
+        // The first chunk that a rank was dealt lies in the first cycle.
+        let mut next_cycle = (!dealt.is_empty()).then_some(0);
         let space = Space::new(&self.arrays, dealt, self.comm.size(), store.cycle_bytes(direction))?;
         let mut fragments = fragments?;
         let cycle_of = |fragment: &Fragment| space.slot(fragment.chunk).cycle;
         fragments.sort_by_cached_key(|fragment| (cycle_of(fragment), fragment.chunk, fragment.selection));
 
         let mut rest = &fragments[..];
-        let mut ended = Ok(());
-        while let Some(number) = self.agree_on_next_cycle(ended, rest.first().map(cycle_of))? {
+        while let Some(number) = next_cycle {
             let count = rest.partition_point(|fragment| cycle_of(fragment) == number);
             let fragments = rest.split_off(..count).expect("they are the first of the rest");
             let chunks = self.tell_aggregators(&space, fragments)?;
             let slots: Vec<Slot> = chunks.iter().map(|&chunk| space.slot(chunk)).collect();
-            let foreseen = match direction {
-                Direction::Read => self.foresight.after(&chunks, &self.arrays),
-                Direction::Write => Vec::new(),
-            };
-            let begun = meter::charge(Cause::Storage, || store.begin_cycle(direction, &chunks, &foreseen));
-            body(self, Cycle { space: &space, fragments, slots: &slots, begun }, store)?;
-            ended = meter::charge(Cause::Storage, || store.end_cycle());
+            let begun = self.begin_cycle(direction, chunks, store);
+            let own = body(self, Cycle { space: &space, fragments, slots: &slots, begun }, store)?;
+            let ended = meter::charge(Cause::Storage, || store.end_cycle());
+            next_cycle = self.agree_on_next_cycle(own.and(ended), rest.first().map(cycle_of))?;
         }
+        self.scratch.rest();
         Ok(())
+    }
+
+    /// Tells the store which of this rank's `chunks` it will be asked for.
+    fn begin_cycle(&mut self, direction: Direction, mut chunks: Vec<Chunk>, store: &mut dyn ChunkStore) -> Result<()> {
+        let mut foreseen = Vec::new();
+        if direction == Direction::Write {
+            self.cache.clear();
+        } else {
+            chunks = self.cache.begin_cycle(&chunks, &self.arrays);
+            foreseen = self.foresight.after(&chunks, &self.arrays);
+        }
+        meter::charge(Cause::Storage, || store.begin_cycle(direction, &chunks, &foreseen))
     }
 
     /// The earliest cycle that some rank still has a fragment in, unless one has failed to end the last.
@@ -185,31 +204,14 @@ impl Chunks {
         cycle: Cycle<'_>,
         selections: &mut [Selected<Source<'_>>],
         store: &mut dyn ChunkStore,
-    ) -> Result<()> {
+    ) -> CycleOutcome {
         let mut copies = vec![0; copied_bytes(cycle.fragments, selections)];
-        let mut free_copies = &mut copies[..];
-        let mut batch = WriteBatch::new();
-        for fragment in cycle.fragments {
-            let opened = match &mut selections[fragment.selection] {
-                Selected::Tiled(tiled) => {
-                    tiled.open(&self.arrays[fragment.chunk.array].grid, fragment.number, &mut self.layouts)
-                }
-                Selected::Mapped(mapped) => {
-                    let copy = free_copies.split_off_mut(..fragment.len_bytes as usize).expect("there is room for all");
-                    let gathered = mapped.gather(fragment.number, copy);
-                    gathered.and_then(|()| mapped.layout(fragment.number)).map(|layout| (layout, Source::from(&*copy)))
-                }
-            };
-            match opened {
-                Ok((layout, data)) => batch.push(cycle.space.slot(fragment.chunk).range.start, &layout, data),
-                Err(error) => batch.fail(error),
-            }
-        }
-        cycle.begun.unwrap_or_else(|error| batch.fail(error));
+        let batch = self.batch_of(&cycle, selections, &mut copies, Mapped::gather, |source| source);
         let mut encoder = Encoder::new(&self.arrays, cycle.slots, store, &mut self.scratch);
         self.router.write(batch, cycle.space, &mut encoder)?;
+        // Ending the cycle may be collective, so all ranks must know first whether they get that far.
         let finished = encoder.finish();
-        self.settle(finished)
+        self.settle(finished).map(Ok)
     }
 
     fn read_cycle(
@@ -217,18 +219,45 @@ impl Chunks {
         cycle: Cycle<'_>,
         selections: &mut [Selected<Sink<'_>>],
         store: &mut dyn ChunkStore,
-    ) -> Result<()> {
+    ) -> CycleOutcome {
         let mut copies = vec![0; copied_bytes(cycle.fragments, selections)];
-        let mut free_copies = &mut copies[..];
-        let mut batch = ReadBatch::new();
+        let batch = self.batch_of(&cycle, selections, &mut copies, |_, _, copy| Ok(Sink::from(copy)), |sink| sink);
+        let Self { arrays, scratch, cache, router, .. } = self;
+        router.read(
+            batch,
+            cycle.space,
+            &mut Decoder { arrays, slots: cycle.slots, store, scratch, cache, kept: None },
+        )?;
+
+        let mut filled_copies = &copies[..];
+        Ok(cycle.fragments.iter().try_for_each(|fragment| {
+            let Selected::Mapped(mapped) = &mut selections[fragment.selection] else { return Ok(()) };
+            let copy = filled_copies.split_off(..fragment.len_bytes as usize).expect("there is room for all");
+            mapped.scatter(fragment.number, copy)
+        }))
+    }
+
+    /// This rank's fragments in their slots. Each of an index map gets a stretch of `copies`, which `lend_copy` makes
+    /// its memory. `shorten` only says that the caller's memory outlives those.
+    fn batch_of<'c, Given: End, M: Memory<'c>>(
+        &mut self,
+        cycle: &Cycle<'_>,
+        selections: &mut [Selected<Given>],
+        mut copies: &'c mut [u8],
+        lend_copy: impl Fn(&Mapped<Given>, usize, &'c mut [u8]) -> Result<M>,
+        shorten: impl Fn(Given) -> M,
+    ) -> Batch<'c, M> {
+        let mut batch = Batch::new();
         for fragment in cycle.fragments {
             let opened = match &mut selections[fragment.selection] {
                 Selected::Tiled(tiled) => {
-                    tiled.open(&self.arrays[fragment.chunk.array].grid, fragment.number, &mut self.layouts)
+                    let grid = &self.arrays[fragment.chunk.array].grid;
+                    tiled.open(grid, fragment.number, &mut self.layouts).map(|(layout, data)| (layout, shorten(data)))
                 }
                 Selected::Mapped(mapped) => {
-                    let copy = free_copies.split_off_mut(..fragment.len_bytes as usize).expect("there is room for all");
-                    mapped.layout(fragment.number).map(|layout| (layout, Sink::from(copy)))
+                    let copy = copies.split_off_mut(..fragment.len_bytes as usize).expect("there is room for all");
+                    lend_copy(mapped, fragment.number, copy)
+                        .and_then(|data| Ok((mapped.layout(fragment.number)?, data)))
                 }
             };
             match opened {
@@ -236,19 +265,8 @@ impl Chunks {
                 Err(error) => batch.fail(error),
             }
         }
-        cycle.begun.unwrap_or_else(|error| batch.fail(error));
-        let mut decoder =
-            Decoder { arrays: &self.arrays, slots: cycle.slots, store, scratch: &mut self.scratch, kept: None };
-        self.router.read(batch, cycle.space, &mut decoder)?;
-
-        let mut filled_copies = &copies[..];
-        for fragment in cycle.fragments {
-            if let Selected::Mapped(mapped) = &mut selections[fragment.selection] {
-                let copy = filled_copies.split_off(..fragment.len_bytes as usize).expect("there is room for all");
-                mapped.scatter(fragment.number, copy);
-            }
-        }
-        Ok(())
+        cycle.begun.clone().unwrap_or_else(|error| batch.fail(error));
+        batch
     }
 
     fn settle(&self, own: Result<()>) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Comparing schemas: those of the ranks with each other, and a resumed run's with its file's.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 
 use crate::comm::Listing;
@@ -22,9 +24,10 @@ pub(super) fn schema_listing(schema: &Schema) -> Listing {
 
 /// Refuses a file that lacks a variable of `wanted`, or has it with another type or other dimensions.
 pub(super) fn check_holds(existing: &Schema, wanted: &Schema) -> Result<()> {
+    let by_name: HashMap<&str, &Variable> = existing.variables.iter().map(|it| (it.name(), it)).collect();
     for variable in &wanted.variables {
         let name = &variable.name;
-        let Some(found) = existing.find(name) else {
+        let Some(found) = by_name.get(name.as_str()) else {
             return Err(Error::invalid(format!("the dataset exists, and has no variable {name:?}")));
         };
         // netCDF has no booleans, so a file may have them as bytes.

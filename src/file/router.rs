@@ -70,13 +70,17 @@ impl Router {
     /// Assembles the windows of `plan` that some rank's batch touches, and gives each to `store` on the rank that
     /// aggregates it. Collective, with the same plan on all ranks.
     pub fn write(&mut self, batch: WriteBatch<'_>, plan: &dyn Plan, store: &mut dyn WindowStore) -> Result<Report> {
-        self.participant.write_to(batch.0, plan, store, &mut self.pool)
+        let written = self.participant.write_to(batch.0, plan, store, &mut self.pool);
+        self.pool.rest();
+        written
     }
 
     /// Has `source` load the windows of `plan` that some rank's batch touches, on the ranks that aggregate them, and
     /// gives every rank its bytes. Collective, with the same plan on all ranks.
     pub fn read(&mut self, batch: ReadBatch<'_>, plan: &dyn Plan, source: &mut dyn WindowSource) -> Result<Report> {
-        self.participant.read_from(batch.0, plan, source, &mut self.pool)
+        let read = self.participant.read_from(batch.0, plan, source, &mut self.pool);
+        self.pool.rest();
+        read
     }
 
     /// This rank's totals. The time in stores and sources counts as [`Statistics::write`].

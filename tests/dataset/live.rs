@@ -219,3 +219,21 @@ fn a_step_that_was_cut_away_never_reads_as_another() {
     writer.close().unwrap();
     assert_eq!(whole(&mut reader, "a"), [0.0, 1.0]);
 }
+
+#[test]
+fn a_chunk_that_was_read_again_and_again_shows_the_next_write() {
+    for &format in FORMATS {
+        let directory = directory();
+        let path = directory.path().join("run");
+        let mut writer = Dataset::options().format(format).create(&Communicator::solo(), &path, &schema()).unwrap();
+        for _ in 0..2 {
+            commit_steps(&mut writer, 2);
+            (0..3).for_each(|_| check(&mut writer));
+        }
+        writer.write_at(1, State::new().value("a", &9.0)).unwrap();
+        (0..3).for_each(|_| assert_eq!(whole(&mut writer, "a"), [0.0, 9.0, 2.0, 3.0], "in {format}"));
+        writer.truncate(1).unwrap();
+        writer.write_at(1, State::new().value("b", &1.0)).unwrap();
+        assert!(whole(&mut writer, "a")[1].is_nan(), "in {format}");
+    }
+}

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use fcoll::array::Complex;
-use fcoll::dataset::{Attribute, Dataset, Format, Part, Restore, Schema, State};
+use fcoll::dataset::{Attribute, Dataset, Format, Part, Schema, State};
 use fcoll::{Communicator, Result};
 
 use crate::netcdf::{classic, whole};

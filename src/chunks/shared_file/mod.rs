@@ -123,6 +123,7 @@ impl<I: ChunkIndex> ChunkStore for SharedFile<I> {
 
     fn end_cycle(&mut self) -> Result<()> {
         if self.direction == Direction::Read {
+            self.read_ahead.rest();
             return Ok(());
         }
         let place = |run: Run, (): &mut ()| {
@@ -154,16 +155,17 @@ where
     Answer: Serialize + DeserializeOwned,
     Note: Serialize + DeserializeOwned + Default,
 {
-    let all_questions = comm.gather(0, questions)?;
     let mut replies = Vec::new();
-    let note = comm.on_first_rank("look up chunks", || {
+    let answer_all = |all: Vec<(usize, Vec<Question>)>| -> Result<Note> {
         let mut note = Note::default();
-        for (rank, questions) in all_questions.into_iter().flatten().enumerate().filter(|(_, asked)| !asked.is_empty())
-        {
+        for (rank, questions) in all {
             let answers = questions.into_iter().map(|question| answer(question, &mut note));
             replies.push((rank, answers.collect::<Result<Vec<_>>>()?));
         }
         Ok(note)
-    })?;
+    };
+    let own = if questions.is_empty() { Vec::new() } else { vec![(comm.rank(), questions)] };
+    let join = |lower: Vec<_>, higher| lower.into_iter().chain(higher).collect();
+    let note = comm.agree("look up chunks", own, join, answer_all)??;
     Ok((comm.sparse_exchange(replies)?.pop().map_or(Vec::new(), |(_, answers)| answers), note))
 }

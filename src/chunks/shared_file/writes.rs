@@ -144,6 +144,7 @@ impl Writes {
 
     pub fn finish(&mut self) -> Result<()> {
         while self.reap(Some(Duration::MAX))? {}
+        self.pools.iter_mut().for_each(BufferPool::rest);
         Ok(())
     }
 

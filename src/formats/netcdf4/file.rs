@@ -18,6 +18,8 @@ pub(super) struct OpenFile {
     variables: Vec<Located>,
     steps: u64,
     is_writer: bool,
+    /// Whether some contiguous variable has its place in the file.
+    has_offsets: bool,
 }
 
 struct Located {
@@ -64,6 +66,7 @@ impl OpenFile {
             steps: description.steps,
             variables,
             is_writer,
+            has_offsets: false,
         };
         opened.update_offsets(|_| Ok(true))?;
         Ok(opened)
@@ -85,6 +88,8 @@ impl OpenFile {
         let offsets = self.comm.on_first_rank("locate HDF5 variables", look)?;
         let Some(offsets) = offsets else { return Ok(()) };
         self.store.forget_reads();
+        self.chunks.forget_reads();
+        self.has_offsets = offsets.iter().any(Option::is_some);
         for (variable, offset) in self.variables.iter_mut().zip(offsets) {
             variable.contiguous.iter_mut().for_each(|contiguous| contiguous.offset = offset);
         }
@@ -156,7 +161,7 @@ impl OpenFile {
     fn read_once(&mut self, pieces: Vec<Piece<Sink<'_>>>) -> Result<()> {
         let (contiguous, chunked): (Vec<_>, Vec<_>) =
             pieces.into_iter().partition(|piece| self.offset_of(piece.variable).is_some());
-        if (0..self.variables.len()).any(|variable| self.offset_of(variable).is_some()) {
+        if self.has_offsets {
             let mut batch = ReadBatch::new();
             let wanted_bytes = self.push_contiguous(&mut batch, contiguous);
             // A read stops quietly at the end of the file.

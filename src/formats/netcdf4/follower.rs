@@ -65,7 +65,10 @@ impl Follower {
     /// Catches up with the writer. Returns whether that has committed since the last read.
     pub fn begin_read(&mut self) -> Result<bool> {
         let file = self.file.clone();
-        undisturbed(&file, self.latest.superblock.base_offset, |stamp| self.catch_up(stamp))?;
+        let Superblock { base_offset, stamp: known_stamp, .. } = self.latest.superblock;
+        if Stamp::read(&file, base_offset)? != known_stamp {
+            undisturbed(&file, base_offset, |stamp| self.catch_up(stamp))?;
+        }
         let has_changed = self.latest.superblock.stamp != self.read_stamp;
         if has_changed {
             self.lists.clear();

@@ -1,5 +1,6 @@
 //! Zarr's JSON as Python writes it, which has bare `NaN` and `Infinity` among its numbers.
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::{Error, ErrorKind, Result};
@@ -11,10 +12,12 @@ const BARE_WORDS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 /// noncharacters, which are set aside for such use inside a program.
 const BARE_MARK: char = '\u{FDD0}';
 
-pub(super) fn parse(text: &str) -> Result<Object> {
+pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
     // Some editors begin a file with a byte order mark.
     let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
-    serde_json::from_str(&quote_bare_words(text)).map_err(|error| damaged(format!("it is no JSON object: {error}")))
+    // Few documents have a bare word, and looking for them takes longer than parsing.
+    let parsed = serde_json::from_str(text).or_else(|_| serde_json::from_str(&quote_bare_words(text)));
+    parsed.map_err(|error| damaged(format!("it is no JSON object: {error}")))
 }
 
 pub(super) fn print(document: &Object) -> String {
@@ -70,11 +73,11 @@ mod tests {
 
     #[test]
     fn bare_words_are_numbers_and_come_back_bare() {
-        let document = parse(r#"{"a": [NaN, -Infinity], "b\\": "NaN \" Infinity"}"#).unwrap();
+        let document: Object = parse(r#"{"a": [NaN, -Infinity], "b\\": "NaN \" Infinity"}"#).unwrap();
         assert!(bare_number(&document["a"][0]).unwrap().is_nan());
         assert_eq!(bare_number(&document["a"][1]), Some(f64::NEG_INFINITY));
         assert_eq!(document["b\\"], "NaN \" Infinity");
         assert_eq!(print_value(&document["a"]), "[NaN,-Infinity]");
-        assert_eq!(parse(&print(&document)).unwrap(), document);
+        assert_eq!(parse::<Object>(&print(&document)).unwrap(), document);
     }
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::files::{Files, failure};
@@ -51,7 +52,7 @@ pub(super) fn document_path(root: &Path, node: &str) -> PathBuf {
 }
 
 pub(super) fn parse_document(text: &str) -> Result<Object> {
-    let document = json::parse(text)?;
+    let document: Object = json::parse(text)?;
     match document.get("zarr_format") {
         Some(version) if version == 3 => {}
         Some(version) => return Err(unsupported(format!("it is of Zarr version {version}; fcoll has version 3"))),
@@ -66,6 +67,14 @@ pub(super) fn parse_document(text: &str) -> Result<Object> {
     Ok(document)
 }
 
+/// What a search needs of a document. Skipping the rest is much faster than keeping it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Outline {
+    node_type: Value,
+    attributes: Value,
+}
+
 /// Reads every node's own document. Consolidated metadata is only a copy, and may be out of date.
 pub(super) fn find(files: &Files, root: &Path) -> Result<Texts> {
     let names = files.storage.list(root).map_err(failure("open the store", root))?;
@@ -76,11 +85,11 @@ pub(super) fn find(files: &Files, root: &Path) -> Result<Texts> {
     let mut texts = Texts::new();
     let mut text_bytes = 0;
     while let Some((node, text)) = found.pop() {
-        let document = parse_document(&text).map_err(|error| error.in_file(document_path(root, &node)))?;
-        if attribute(&document, UNFINISHED_ATTRIBUTE).is_some() {
+        let outline: Outline = json::parse(&text).map_err(|error| error.in_file(document_path(root, &node)))?;
+        if outline.attributes.get(UNFINISHED_ATTRIBUTE).is_some() {
             return Err(missing(root, "it was being replaced when its writer stopped"));
         }
-        if !is_array(&document) {
+        if outline.node_type == "group" {
             let children = children_of(files, root, &node)?;
             text_bytes += children.iter().map(|(_, text)| text.len()).sum::<usize>();
             found.extend(children);

@@ -44,6 +44,11 @@ impl Reader {
         self.read_ahead.expect(wanted);
     }
 
+    /// Ends a cycle.
+    pub fn rest(&mut self) {
+        self.read_ahead.rest();
+    }
+
     pub fn load(&mut self, layouts: &[Layout], chunk: Chunk, max_bytes: usize) -> Result<Option<Encoded<'_>>> {
         for attempt in 1..=MAX_ATTEMPTS {
             let mut locate = |chunk: Chunk| self.shards.locate(&layouts[chunk.array], chunk);

@@ -80,6 +80,7 @@ impl ChunkStore for ShardStore {
     }
 
     fn end_cycle(&mut self) -> Result<()> {
+        self.reader.rest();
         self.writer.end_cycle(&self.layouts)
     }
 }

@@ -110,7 +110,7 @@ impl Writer {
         self.switch_to(layouts, shard)?;
         let mut collected = match self.take_collected(shard) {
             Some(collected) => collected,
-            None => self.start_collecting(shard, max_bytes)?,
+            None => self.start_collecting(shard, layout.chunks_per_shard(), max_bytes)?,
         };
         // A chunk that spans steps comes again with every append, and only its last version need reach the file.
         collected.chunks.pop_if(|(last, _)| *last == entry);
@@ -152,6 +152,8 @@ impl Writer {
     /// Makes everything durable.
     pub fn sync(&mut self, layouts: &[Layout]) -> Result<()> {
         self.publish(layouts, |_| true)?;
+        self.pool.rest();
+        self.old_chunk = Vec::new();
         let directories = std::mem::take(&mut self.unsynced_directories).into_iter().collect();
         let files = &self.files;
         side_by_side(directories, |directory| files.sync_directory(&directory)).map(drop)
@@ -198,10 +200,10 @@ impl Writer {
         Ok(())
     }
 
-    fn start_collecting(&mut self, shard: ShardId, max_chunk_bytes: usize) -> Result<Collected> {
+    fn start_collecting(&mut self, shard: ShardId, shard_chunks: usize, max_chunk_bytes: usize) -> Result<Collected> {
         // The pool's buffers have lengths that are powers of two.
         let fair_bytes = (COLLECTED_BYTES / self.announced.len().max(1).next_power_of_two()).min(WRITE_BYTES);
-        let len_bytes = fair_bytes.max(max_chunk_bytes);
+        let len_bytes = fair_bytes.clamp(max_chunk_bytes, shard_chunks * max_chunk_bytes);
         let held_bytes = |all: &VecDeque<Collected>| all.iter().map(|collected| collected.buffer.len()).sum::<usize>();
         while held_bytes(&self.collected) + len_bytes > COLLECTED_BYTES
             && let Some(oldest) = self.collected.pop_front()

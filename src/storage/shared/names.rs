@@ -102,6 +102,10 @@ fn refresh_way_to(directories: &impl Directories, path: &Path) -> Option<Parent>
     let mut parent = None;
     for _ in 0..MOST_LINKS {
         let caches_names = directories.caches_names(&path);
+        // Only a link that leads nowhere could have hidden such a place.
+        if !caches_names && directories.exists(&path) {
+            return None;
+        }
         let mut reached = PathBuf::new();
         let mut components = path.components();
         let mut link_target = None;

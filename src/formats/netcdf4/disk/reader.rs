@@ -90,7 +90,7 @@ impl<'f> Reader<'f> {
 }
 
 /// Returns how many bytes the file has there.
-pub fn read_at(file: &Independent, offset: u64, bytes: &mut [u8]) -> Result<u64> {
+fn read_at(file: &Independent, offset: u64, bytes: &mut [u8]) -> Result<u64> {
     let mut batch = ReadBatch::new();
     batch.push_at(offset, bytes);
     Ok(file.read_batch(batch)?.bytes)

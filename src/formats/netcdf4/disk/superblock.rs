@@ -2,8 +2,9 @@
 
 use super::bytes::{Fields, Put, damaged, unsupported};
 use super::checksum::lookup3;
-use super::reader::{Reader, read_at};
+use super::reader::Reader;
 use crate::formats::in_place;
+use crate::storage::read_full_at;
 use crate::{Error, Independent, Result};
 
 const SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
@@ -22,7 +23,7 @@ pub struct Stamp([u8; STAMP_BYTES]);
 impl Stamp {
     pub fn read(file: &Independent, base_offset: u64) -> Result<Self> {
         let mut bytes = [0; STAMP_BYTES];
-        read_at(file, base_offset, &mut bytes)?;
+        read_full_at(file.storage_file(), &mut bytes, base_offset).map_err(read_failure)?;
         Ok(Self(bytes))
     }
 
@@ -78,8 +79,7 @@ impl Superblock {
 
     pub fn read(file: &Independent, base_offset: u64) -> Result<Self> {
         let mut bytes = [0; LONGEST_BYTES];
-        let read = in_place::read(file.storage_file(), &mut bytes, base_offset);
-        read.map_err(|error| Error::io("read the superblock", &error))?;
+        in_place::read(file.storage_file(), &mut bytes, base_offset).map_err(read_failure)?;
         let stamp = Stamp(*bytes.first_chunk().expect("a stamp is the shorter"));
         let mut fields = Fields::new(&bytes[SIGNATURE.len()..], "the superblock");
         let version = fields.version(0..=3)?;
@@ -138,4 +138,8 @@ impl Superblock {
         let stamp = Stamp(bytes.try_into().expect("the counters fill the stamp"));
         Self { base_offset: self.base_offset, end_address, root_address, stamp, obstacle: None, version }
     }
+}
+
+fn read_failure(error: std::io::Error) -> Error {
+    Error::io("read the superblock", &error)
 }
