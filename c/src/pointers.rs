@@ -59,6 +59,12 @@ pub(crate) unsafe fn naturals(pointer: *const i64, count: usize, what: &str) -> 
     items(pointer, count, what)?.iter().map(|&number| natural(number, what)).collect()
 }
 
+/// Runs `action` on the name of an array, and puts that name before its error.
+pub(crate) unsafe fn with_name(name: *const c_char, action: impl FnOnce(&str) -> Result<()>) -> Result<()> {
+    let name = text(name, "name")?;
+    action(name).map_err(|error| Error::new(error.kind(), format!("{name:?}: {error}")))
+}
+
 pub(crate) fn natural(number: i64, what: &str) -> Result<u64> {
     u64::try_from(number).map_err(|_| Error::invalid(format!("`{what}` must not be negative, but has {number}")))
 }

@@ -13,7 +13,7 @@ use crate::buffer::{
 };
 use crate::handles::{self, Object};
 use crate::part::{fcoll_part, part_of};
-use crate::pointers::{Out, dimensions, naturals, signed, text};
+use crate::pointers::{Out, dimensions, naturals, signed, with_name};
 use crate::status::{call, fcoll_status};
 use crate::types::fcoll_type;
 
@@ -134,10 +134,7 @@ unsafe fn add(
 ) -> fcoll_status {
     call(|| {
         handles::with(restore, |restore| {
-            let added = text(name, "name").and_then(|name| {
-                let added = buffer().and_then(|buffer| restore.add(name, role, part, buffer, count));
-                added.map_err(|error| Error::new(error.kind(), format!("{name:?}: {error}")))
-            });
+            let added = with_name(name, |name| restore.add(name, role, part, buffer()?, count));
             added.inspect_err(|error| _ = restore.first_error.get_or_insert(error.clone()))
         })
     })

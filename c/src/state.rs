@@ -13,7 +13,7 @@ use crate::buffer::{
 };
 use crate::handles::{self, Object};
 use crate::part::{fcoll_part, part_of};
-use crate::pointers::{dimensions, natural, naturals, text};
+use crate::pointers::{dimensions, natural, naturals, text, with_name};
 use crate::status::{call, fcoll_status};
 use crate::types::{Element, fcoll_type};
 
@@ -147,9 +147,8 @@ unsafe fn change(
 ) -> fcoll_status {
     call(|| {
         handles::with(state, |state| {
-            let named =
-                |name| action(state, name).map_err(|error| Error::new(error.kind(), format!("{name:?}: {error}")));
-            text(name, "name").and_then(named).inspect_err(|error| _ = state.first_error.get_or_insert(error.clone()))
+            let changed = with_name(name, |name| action(state, name));
+            changed.inspect_err(|error| _ = state.first_error.get_or_insert(error.clone()))
         })
     })
 }

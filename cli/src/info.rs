@@ -100,8 +100,7 @@ fn examine(path: &Path, is_directory: bool) -> Result<FileSystem> {
         let file = storage.adopt(tempfile::tempfile_in(path).context("cannot create a file there")?)?;
         Ok(FileSystem { geometry: file.geometry().clone(), preallocation: file.allocate(0..4096).ok() })
     } else {
-        let mode = OpenMode { read: true, write: false, create: false, exclusive: false, truncate: false };
-        let file = storage.open(path, mode).context("cannot open it")?;
+        let file = storage.open(path, OpenMode::READ).context("cannot open it")?;
         Ok(FileSystem { geometry: file.geometry().clone(), preallocation: None })
     }
 }

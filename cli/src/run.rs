@@ -55,7 +55,7 @@ pub fn relaunch(ranks: usize) -> anyhow::Result<ExitCode> {
 }
 
 /// Runs `ranks` processes to their end, forwarding signals. If any fails, says which and returns its exit code.
-pub fn launch(ranks: usize, program: &OsStr, arguments: &[OsString]) -> anyhow::Result<ExitCode> {
+fn launch(ranks: usize, program: &OsStr, arguments: &[OsString]) -> anyhow::Result<ExitCode> {
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(FORWARDED_SIGNALS).context("cannot catch signals")?;
     let job = Job::start(ranks, |rank| {
         let mut command = Command::new(program);

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
-use std::sync::{RwLock, RwLockReadGuard};
-use std::time::Duration;
+use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -107,6 +107,11 @@ fn remove(path: &Path) -> Result<()> {
     }
 }
 
+/// The directory that holds `path`, which is `.` for a bare name.
+pub fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 /// The file at `path`, or all below the directory there.
 pub fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
@@ -126,7 +131,7 @@ impl Scratch {
 
     /// The directory that holds the file.
     pub fn directory(&self) -> &Path {
-        self.path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+        directory_of(&self.path)
     }
 
     /// Removes the file, so that the next run starts without one.
@@ -164,14 +169,24 @@ pub fn on_signal(clean_up: impl Fn() + Send + 'static) -> Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up))?;
     thread::spawn(move || {
         for signal in signals.forever() {
-            // An open that hangs delays the end by a second at most.
-            let _held =
-                (0..1000).find_map(|_| CREATING.try_write().map_err(|_| thread::sleep(Duration::from_millis(1))).ok());
+            let _held = forbid_creating();
             clean_up();
             signal_hook::low_level::emulate_default_handler(signal).expect("the signal exists");
         }
     });
     Ok(())
+}
+
+/// Waits for the files that are being made, but only for a second, because an open can hang.
+fn forbid_creating() -> Option<RwLockWriteGuard<'static, ()>> {
+    let deadline = Instant::now() + Duration::from_secs(1);
+    while Instant::now() < deadline {
+        if let Ok(held) = CREATING.try_write() {
+            return Some(held);
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
+    None
 }
 
 fn remove_or_warn(path: &Path) {

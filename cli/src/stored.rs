@@ -1,9 +1,10 @@
-//! Telling what lies at a path, for the commands that take any of fcoll's formats.
+//! Telling what lies at a path and how large it is, for the commands that take any of fcoll's formats.
 
 use std::fs;
 use std::io::Read;
 use std::path::Path;
 
+use fcoll::ElementType;
 use fcoll::dataset::Format;
 
 const NPY_MAGIC: &[u8] = b"\x93NUMPY";
@@ -40,4 +41,9 @@ impl Stored {
             None => Self::Checkpoint,
         }
     }
+}
+
+/// The size of an array. It saturates, because a file can declare any shape.
+pub fn bytes_of(element: &ElementType, shape: &[u64]) -> u64 {
+    shape.iter().copied().fold(element.size_bytes(), u64::saturating_mul)
 }

@@ -78,3 +78,9 @@ pub fn wrapped(text: &str, indent: usize) -> String {
     }
     lines
 }
+
+/// The width of a column of names. One long name does not push the other lines' columns far aside.
+pub fn name_columns<'a>(names: impl Iterator<Item = &'a str>) -> usize {
+    const MAX_COLUMNS: usize = 40;
+    names.map(|name| escaped(name).chars().count()).max().unwrap_or(0).min(MAX_COLUMNS)
+}

@@ -76,15 +76,17 @@ pub(crate) struct Opening {
 
 impl Opening {
     pub(crate) fn begin(hints: &Hints) -> Self {
-        let enclosing = meter::is_running().then(|| ENCLOSING.try_with(|it| it.borrow().clone()).ok()?).flatten();
+        let enclosing =
+            if meter::is_running() { ENCLOSING.try_with(|it| it.borrow().clone()).ok().flatten() } else { None };
+        // A file that is opened for a profiled one counts towards that.
         let named = named_path(hints).filter(|_| enclosing.is_none());
-        let start = || {
+        let mut is_measured = false;
+        if named.is_some() && !meter::is_running() {
             let now = Instant::now();
-            let has_started = meter::start(Cause::Storage, Some(OPEN_BEGAN.take().unwrap_or(now)), Stretch::default());
+            is_measured = meter::start(Cause::Storage, Some(OPEN_BEGAN.take().unwrap_or(now)), Stretch::default());
             meter::lap(Cause::Network, now);
-            has_started
-        };
-        Self { is_measured: named.is_some() && !meter::is_running() && start(), named, enclosing, own: None }
+        }
+        Self { is_measured, named, enclosing, own: None }
     }
 
     /// For rank 0, which must send the result to all ranks.

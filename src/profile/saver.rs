@@ -136,8 +136,13 @@ impl Saver {
 impl State {
     fn collect(&mut self, is_wanted: fn(&Ledger) -> bool) {
         for ledger in &self.open {
-            let part = Some(lock(ledger)).filter(|ledger| is_wanted(ledger)).and_then(|mut ledger| ledger.take());
-            part.into_iter().for_each(|part| part.add_to(&mut self.unsaved));
+            let mut ledger = lock(ledger);
+            if is_wanted(&ledger)
+                && let Some(part) = ledger.take()
+            {
+                drop(ledger);
+                part.add_to(&mut self.unsaved);
+            }
         }
     }
 

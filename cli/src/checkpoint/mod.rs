@@ -5,7 +5,7 @@ pub mod verify;
 use std::path::{Path, PathBuf};
 
 use fcoll::checkpoint::{Checkpoint, Series};
-use fcoll::{Communicator, Error};
+use fcoll::{Communicator, Error, Hints};
 
 /// A path, and the checkpoint there or the reason that it does not open.
 type Opened = (PathBuf, fcoll::Result<Checkpoint>);
@@ -17,11 +17,20 @@ pub fn open_each(path: &Path) -> Box<dyn Iterator<Item = Opened>> {
     if !path.is_dir() {
         return only(Checkpoint::open(&comm, path));
     }
-    match Series::options().read_only(true).open(&comm, path).and_then(|mut series| Ok((series.steps()?, series))) {
-        Ok((steps, _)) if steps.is_empty() => only(Err(Error::invalid("no checkpoints here").in_file(path))),
-        Ok((steps, mut series)) => {
+    match series_with_steps(&comm, path, Hints::new()) {
+        Ok((mut series, steps)) => {
             Box::new(steps.into_iter().map(move |step| (series.path_of(step), series.checkpoint(step))))
         }
         Err(error) => only(Err(error)),
     }
+}
+
+/// Opens a series to read it. One without checkpoints is an error.
+pub fn series_with_steps(comm: &Communicator, path: &Path, hints: Hints) -> fcoll::Result<(Series, Vec<u64>)> {
+    let mut series = Series::options().read_only(true).hints(hints).open(comm, path)?;
+    let steps = series.steps()?;
+    if steps.is_empty() {
+        return Err(Error::invalid("no checkpoints here").in_file(path));
+    }
+    Ok((series, steps))
 }

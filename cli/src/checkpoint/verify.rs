@@ -49,7 +49,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             any_damaged = true;
         }
     }
-    Ok(ExitCode::from(if any_damaged { 1 } else { 2 * u8::from(any_unchecked) }))
+    Ok(match (any_damaged, any_unchecked) {
+        (true, _) => ExitCode::from(1),
+        (false, true) => ExitCode::from(2),
+        (false, false) => ExitCode::SUCCESS,
+    })
 }
 
 fn scan(mut checkpoint: Checkpoint) -> fcoll::Result<Vec<Damage>> {

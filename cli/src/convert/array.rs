@@ -2,6 +2,8 @@
 
 use fcoll::ElementType;
 
+use crate::stored::bytes_of;
+
 #[derive(Clone)]
 pub struct Array {
     pub name: String,
@@ -41,7 +43,7 @@ impl Array {
     }
 
     pub fn size_bytes(&self) -> u64 {
-        self.shape.iter().copied().fold(self.element.size_bytes(), u64::saturating_mul)
+        bytes_of(&self.element, &self.shape)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use fcoll::checkpoint::{Checkpoint, Series};
+use fcoll::checkpoint::Checkpoint;
 use fcoll::dataset::{Attribute, Compression, Schema, State};
 use fcoll::formats::npy::NpyFile;
 use fcoll::{Communicator, Element, ElementType, Error, File, Result, Source};
@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::array::Array;
 use super::copier::{Input, request};
 use super::settings::Settings;
+use crate::checkpoint::series_with_steps;
 
 /// The name of a series' unlimited dimension and of its coordinate, and of a single checkpoint's attribute.
 const STEP: &str = "step";
@@ -54,11 +55,7 @@ pub fn open_checkpoint(comm: &Communicator, path: &Path, settings: &Settings) ->
 }
 
 pub fn open_series(comm: &Communicator, path: &Path, settings: &Settings) -> Result<Input> {
-    let mut series = Series::options().read_only(true).hints(settings.hints.clone()).open(comm, path)?;
-    let steps = series.steps()?;
-    if steps.is_empty() {
-        return Err(Error::invalid("no checkpoints here").in_file(path));
-    }
+    let (mut series, steps) = series_with_steps(comm, path, settings.hints.clone())?;
     let mut survey = Survey { steps: steps.len(), ..Survey::default() };
     for (index, &step) in steps.iter().enumerate() {
         survey.add(index, &series.checkpoint(step)?)?;

@@ -8,6 +8,7 @@ use fcoll::{Communicator, Error, Result};
 use super::array::Array;
 use super::copier::{Copier, Input, request};
 use super::settings::Settings;
+use crate::stored::bytes_of;
 
 /// The input's chunks show how it is meant to be read, so the output has them too, unless they are larger than this.
 const MAX_KEPT_CHUNK_BYTES: u64 = 16 << 20;
@@ -70,8 +71,7 @@ fn kept_chunks(variable: &Variable) -> Option<Vec<u64>> {
     // Zarr's chunks can be longer than a fixed dimension, but those of HDF5 cannot.
     let limits = variable.shape(u64::MAX);
     let sides: Vec<u64> = variable.chunks()?.iter().zip(limits).map(|(&side, limit)| side.min(limit).max(1)).collect();
-    let chunk_bytes = sides.iter().copied().fold(variable.element().size_bytes(), u64::saturating_mul);
-    (chunk_bytes <= MAX_KEPT_CHUNK_BYTES).then_some(sides)
+    (bytes_of(variable.element(), &sides) <= MAX_KEPT_CHUNK_BYTES).then_some(sides)
 }
 
 fn array_of(variable: &Variable, steps: u64) -> Array {

@@ -25,7 +25,7 @@ use self::settings::Settings;
 use crate::hint_flags::HintArgs;
 use crate::output::stdout;
 use crate::ranks::{MAX_LOCAL_RANKS, on_root, one_per_core};
-use crate::scratch::on_signal;
+use crate::scratch::{directory_of, on_signal};
 use crate::stored::Stored;
 use crate::words::{count, escaped};
 
@@ -135,13 +135,9 @@ fn check_readable(comm: &Communicator, input: &Input, skips: bool) -> Result<()>
     Ok(())
 }
 
-fn parent_of(output: &Path) -> &Path {
-    output.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
 /// A new directory beside `output`, which goes when it is dropped or a signal comes.
 fn draft_directory(output: &Path) -> Result<TempDir> {
-    let directory = tempfile::Builder::new().prefix("fcoll-convert-").tempdir_in(parent_of(output));
+    let directory = tempfile::Builder::new().prefix("fcoll-convert-").tempdir_in(directory_of(output));
     let directory = directory.map_err(|error| anyhow!("cannot create {}: {}", output.display(), error.kind()))?;
     let path = directory.path().to_owned();
     // The ranks may still be adding files, which makes a removal fail.
@@ -151,6 +147,6 @@ fn draft_directory(output: &Path) -> Result<TempDir> {
 
 fn publish(draft: &Path, output: &Path) -> Result<()> {
     check_absent(output)?;
-    let renamed = fs::rename(draft, output).and_then(|()| fs::File::open(parent_of(output))?.sync_all());
+    let renamed = fs::rename(draft, output).and_then(|()| fs::File::open(directory_of(output))?.sync_all());
     renamed.with_context(|| format!("cannot create {}", output.display()))
 }

@@ -8,7 +8,7 @@ use fcoll::checkpoint::{ArrayInfo, Checkpoint};
 use indicatif::HumanBytes;
 use serde_json::{Map, Value, json};
 
-use crate::words::escaped;
+use crate::words::{escaped, name_columns};
 
 fn size_bytes(array: &ArrayInfo) -> u64 {
     array.bytes().end - array.bytes().start
@@ -22,7 +22,7 @@ pub fn describe(out: &mut impl Write, checkpoint: &Checkpoint) -> io::Result<()>
         writeln!(out, "{path}: {size}, plain safetensors without a step or checksums")?;
     }
     let names = checkpoint.arrays().map(ArrayInfo::name).chain(checkpoint.metadata_json().map(|(key, _)| key));
-    let width = names.map(|name| escaped(name).chars().count()).max().unwrap_or(0).min(40);
+    let width = name_columns(names);
     for array in checkpoint.arrays() {
         write!(out, "  array     {:width$}  {array}, {}", escaped(array.name()), HumanBytes(size_bytes(array)))?;
         if let Ok(element @ (ElementType::Record(_) | ElementType::Complex(_))) = array.element_type() {

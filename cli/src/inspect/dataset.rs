@@ -8,10 +8,8 @@ use fcoll::{ElementType, Primitive};
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
-use crate::words::{count, escaped};
-
-/// Longer names do not push the other lines' columns aside.
-const MAX_NAME_COLUMNS: usize = 40;
+use crate::stored::bytes_of;
+use crate::words::{count, escaped, name_columns};
 
 pub fn describe(out: &mut impl Write, dataset: &Dataset) -> io::Result<()> {
     let (schema, steps) = (dataset.schema(), dataset.steps());
@@ -23,7 +21,7 @@ pub fn describe(out: &mut impl Write, dataset: &Dataset) -> io::Result<()> {
     describe_attributes(out, schema.attributes())?;
     let dimension_names = schema.dimensions().iter().map(|dimension| dimension.name());
     let names = dimension_names.chain(schema.variables().iter().map(Variable::name));
-    let width = names.map(|name| escaped(name).chars().count()).max().unwrap_or(0).min(MAX_NAME_COLUMNS);
+    let width = name_columns(names);
     for dimension in schema.dimensions() {
         let length = dimension.length().map_or(format!("{steps}, unlimited"), |length| length.to_string());
         writeln!(out, "  dimension   {:width$}  {length}", escaped(dimension.name()))?;
@@ -95,7 +93,7 @@ fn type_name(variable: &Variable) -> String {
 
 /// Before any compression.
 fn size_bytes(variable: &Variable, steps: u64) -> u64 {
-    variable.shape(steps).into_iter().fold(variable.element().size_bytes(), u64::saturating_mul)
+    bytes_of(variable.element(), &variable.shape(steps))
 }
 
 fn compression(variable: &Variable) -> Option<String> {

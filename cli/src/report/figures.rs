@@ -136,7 +136,7 @@ fn total(amounts: impl Iterator<Item = u64>) -> u64 {
 
 /// How many programs had the file's figures as their rank 0 at one time. It is 1, unless each rank of a job opened a
 /// file of the series for itself.
-fn lanes(profile: &FileProfile) -> u64 {
+fn programs_at_once(profile: &FileProfile) -> u64 {
     let Some(only) = profile.by_rank.get(&0).filter(|_| profile.ranks == 1) else { return 1 };
     let busy =
         only.timeline.filled().map(|(range, times)| total(times.into_iter()) as f64 / (range.end - range.start) as f64);
@@ -147,7 +147,7 @@ fn lanes(profile: &FileProfile) -> u64 {
 fn longest_seconds(profile: &FileProfile, is_wanted: impl Fn(&Calls) -> bool) -> f64 {
     let time_ns =
         |rank: &RankProfile| total(rank.calls.iter().filter(|it| is_wanted(it)).map(|it| it.time_ns.total_ns()));
-    seconds_of(profile.by_rank.values().map(time_ns).max().unwrap_or(0) / lanes(profile))
+    seconds_of(profile.by_rank.values().map(time_ns).max().unwrap_or(0) / programs_at_once(profile))
 }
 
 fn kinds(profile: &FileProfile) -> Vec<Kind> {
@@ -204,7 +204,7 @@ fn site(setting: &Setting, ranks: usize) -> Site {
 
 fn groups(profile: &FileProfile) -> Vec<Group> {
     let mut groups = BTreeMap::<_, Group>::new();
-    let lanes = lanes(profile);
+    let programs = programs_at_once(profile);
     for (&rank, figures) in &profile.by_rank {
         for calls in &figures.calls {
             // Only rank 0 knows how it wrote a small call.
@@ -219,7 +219,7 @@ fn groups(profile: &FileProfile) -> Vec<Group> {
             group.window_bytes = group.window_bytes.max(calls.window_bytes);
             group.windows_in_flight = group.windows_in_flight.max(calls.windows_in_flight);
             group.aggregators = group.aggregators.max(calls.aggregators);
-            let mut time = Times::from_array(calls.time_ns.to_array().map(|nanoseconds| nanoseconds / lanes));
+            let mut time = Times::from_array(calls.time_ns.to_array().map(|nanoseconds| nanoseconds / programs));
             time[Cause::Late] = 0;
             if time.total_ns() > group.time.total_ns() {
                 group.time = time;

@@ -14,6 +14,8 @@ const LEAST_SHARE_OF_CALLS: f64 = 0.1;
 const LEAST_SHARE_OF_RUN: f64 = 0.01;
 /// Less than this can be one hiccup of the machine.
 const LEAST_SECONDS: f64 = 0.02;
+/// A file is heavy from this share of the time in all files' calls.
+const HEAVY_SHARE: f64 = 0.05;
 /// Well-formed calls are at the limit of the device or the network if that takes this share of the time in all calls.
 const LIMIT_SHARE: f64 = 0.5;
 
@@ -91,7 +93,7 @@ impl<'a> Summary<'a> {
 
     /// The files that deserve a closer look.
     pub fn heavy_files(&self, most: usize) -> impl Iterator<Item = &Figures<'a>> {
-        let is_heavy = |(place, file): &(usize, &Figures)| *place == 0 || file.seconds >= 0.05 * self.seconds;
+        let is_heavy = |(place, file): &(usize, &Figures)| *place == 0 || file.seconds >= HEAVY_SHARE * self.seconds;
         self.files.iter().enumerate().filter(is_heavy).map(|(_, file)| file).take(most)
     }
 }

@@ -12,6 +12,7 @@ use crate::measure::{Method, evict, timed};
 use crate::ranks::{on_all, on_root};
 use crate::scratch::{Scratch, files_under};
 use crate::simulation::Simulation;
+use crate::stored::bytes_of;
 use crate::words::shape;
 
 /// The sizes of the chunks that are tried.
@@ -41,26 +42,21 @@ impl DatasetSample {
         let mut dataset = Dataset::open(comm, path)?;
         let (format, name) = (dataset.format(), path.file_name().unwrap_or_default().to_string_lossy());
         ensure!(format != Format::NetcdfClassic, "{}: {format} has no chunks or compression to tune", path.display());
-        let bytes_of =
-            |it: &Variable, shape: &[u64]| shape.iter().copied().fold(it.element().size_bytes(), u64::saturating_mul);
-        let arrays = dataset.schema().variables().iter().filter(|it| it.shape(1).len() > usize::from(it.has_steps()));
-        let largest = arrays.max_by_key(|it| bytes_of(it, &it.shape(dataset.steps())));
-        let largest = largest.filter(|it| bytes_of(it, &it.shape(dataset.steps())) > 0);
-        let variable = largest.with_context(|| format!("{} has no array with values", path.display()))?.clone();
+        let largest =
+            largest_array(&dataset).with_context(|| format!("{} has no array with values", path.display()))?;
+        let variable = largest.clone();
+        let element = variable.element();
 
         let whole = variable.shape(1).split_off(usize::from(variable.has_steps()));
         let mut shape = whole.clone();
-        shape[0] = (most_bytes / bytes_of(&variable, &whole[1..])).clamp(1, whole[0]);
+        shape[0] = (most_bytes / bytes_of(element, &whole[1..])).clamp(1, whole[0]);
         let steps =
-            if variable.has_steps() { (most_bytes / bytes_of(&variable, &shape)).clamp(1, dataset.steps()) } else { 1 };
+            if variable.has_steps() { (most_bytes / bytes_of(element, &shape)).clamp(1, dataset.steps()) } else { 1 };
         let block = Grid::balanced(comm.size(), shape.len()).block(comm.rank(), &shape);
-        let mut steps = vec![vec![0; bytes_of(&variable, &block.shape) as usize]; steps as usize];
+        let mut steps = vec![vec![0; bytes_of(element, &block.shape) as usize]; steps as usize];
         let part = Part::block(&whole, &block);
         for (bytes, step) in steps.iter_mut().zip(0..) {
-            dataset.read_at(
-                step,
-                Restore::new().array_into(variable.name(), &part, Sink::of_type(bytes, variable.element())),
-            )?;
+            dataset.read_at(step, Restore::new().array_into(variable.name(), &part, Sink::of_type(bytes, element)))?;
         }
         dataset.close()?;
         Ok(Self {
@@ -75,7 +71,7 @@ impl DatasetSample {
 
     /// Of all ranks.
     pub fn bytes(&self) -> u64 {
-        self.shape.iter().product::<u64>() * self.variable.element().size_bytes() * self.steps.len() as u64
+        bytes_of(self.variable.element(), &self.shape) * self.steps.len() as u64
     }
 
     /// What is worth trying on an axis that only datasets have.
@@ -108,16 +104,13 @@ impl DatasetSample {
         reset()?;
         let (_, mut cost) = timed(comm, self.bytes(), method.settle, || self.write(comm, &options, scratch.path()))?;
         if method.read {
-            let is_real = scratch.simulation.is_none();
-            on_all(
-                comm,
-                files_under(scratch.path())
-                    .and_then(|files| files.iter().filter(|_| is_real).try_for_each(|it| evict(it))),
-            )?;
+            if scratch.simulation.is_none() {
+                let evicted = files_under(scratch.path()).and_then(|files| files.iter().try_for_each(|it| evict(it)));
+                on_all(comm, evicted)?;
+            }
             reset()?;
-            cost =
-                timed(comm, self.bytes(), method.settle, || self.read_back(comm, &options, scratch.path(), |_, _| ()))?
-                    .1;
+            let read = || self.read_back(comm, &options, scratch.path(), |_, _| ());
+            ((), cost) = timed(comm, self.bytes(), method.settle, read)?;
         }
         let size = |file: &PathBuf| Ok(fs::metadata(file)?.len());
         let stored_bytes = on_root(comm, || files_under(scratch.path())?.iter().map(size).sum::<Result<u64>>())?;
@@ -144,10 +137,13 @@ impl DatasetSample {
     fn schema(&self) -> Schema {
         let (mut schema, mut dimensions) = (Schema::new(), Vec::new());
         if self.variable.has_steps() {
-            schema = schema.unlimited(dimensions.push_mut("step".to_owned()).as_str());
+            schema = schema.unlimited("step");
+            dimensions.push("step".to_owned());
         }
         for (axis, &length) in self.shape.iter().enumerate() {
-            schema = schema.dimension(dimensions.push_mut(format!("axis{axis}")).as_str(), length);
+            let name = format!("axis{axis}");
+            schema = schema.dimension(name.as_str(), length);
+            dimensions.push(name);
         }
         let dimensions = Vec::from_iter(dimensions.iter().map(String::as_str));
         schema = schema.variable_of_type("values", self.variable.element().clone(), &dimensions);
@@ -189,6 +185,13 @@ impl DatasetSample {
         }
         Ok(dataset.close()?)
     }
+}
+
+/// The largest variable that has values, and a dimension beside its steps.
+fn largest_array(dataset: &Dataset) -> Option<&Variable> {
+    let size = |variable: &&Variable| bytes_of(variable.element(), &variable.shape(dataset.steps()));
+    let arrays = dataset.schema().variables().iter().filter(|it| it.shape(1).len() > usize::from(it.has_steps()));
+    arrays.max_by_key(size).filter(|largest| size(largest) > 0)
 }
 
 /// `sides`, halved along the axis that `choose` picks until they hold at most `elements`.

@@ -20,7 +20,8 @@ use crate::simulation::Simulation;
 use crate::workload::{Recipe, Workload};
 
 /// The device's speed is measured with as much data as the workload has, within these bounds.
-const SEQUENTIAL_BYTES: (u64, u64) = (8 << 20, 512 << 20);
+const MIN_SEQUENTIAL_BYTES: u64 = 8 << 20;
+const MAX_SEQUENTIAL_BYTES: u64 = 512 << 20;
 const SEQUENTIAL_BYTES_PER_RANK: u64 = 4 << 20;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -135,10 +136,10 @@ impl<'a> Measurer<'a> {
         if task != Task::Sequential {
             self.sequential = None;
         } else if self.sequential.is_none() {
-            let bytes = self.work.bytes().clamp(SEQUENTIAL_BYTES.0, SEQUENTIAL_BYTES.1);
+            let bytes = self.work.bytes().clamp(MIN_SEQUENTIAL_BYTES, MAX_SEQUENTIAL_BYTES);
             // Many ranks get shorter blocks, so that the bound holds.
             let block_bytes =
-                SEQUENTIAL_BYTES_PER_RANK.min((SEQUENTIAL_BYTES.1 / ranks as u64 / 2).next_power_of_two());
+                SEQUENTIAL_BYTES_PER_RANK.min((MAX_SEQUENTIAL_BYTES / ranks as u64 / 2).next_power_of_two());
             let blocks = Recipe::contiguous(bytes.next_multiple_of(block_bytes * ranks as u64)).on(ranks)?;
             self.sequential = Some(Prepared::together(comm, &blocks)?);
         }
@@ -216,8 +217,8 @@ impl Runner for Leader<'_> {
 }
 
 fn sample(measurement: &Measurement) -> Sample {
-    let (direct_bytes, stored_bytes) = (measurement.ranks.iter())
-        .fold((0, 0), |(direct, stored), rank| (direct + rank.direct_bytes, stored + rank.bytes_stored));
+    let direct_bytes: u64 = measurement.ranks.iter().map(|rank| rank.direct_bytes).sum();
+    let stored_bytes: u64 = measurement.ranks.iter().map(|rank| rank.bytes_stored).sum();
     let largest_call = &measurement.storing_rank().largest_call;
     Sample {
         mib_per_s: measurement.mib_per_s(),
