@@ -11,7 +11,7 @@ pub struct Case {
     pub site: Site,
     /// The calls that no rule has explained yet.
     pub groups: Vec<Group>,
-    /// For each rank that has figures. A plan has none.
+    /// For each rank that has figures. Those of a plan have no times.
     pub loads: Vec<RankLoad>,
     /// How long the rank that waited longest for late ones did so, outside of the background.
     pub late_seconds: f64,

@@ -79,7 +79,7 @@ pub(super) fn unsuited_hints(case: &mut Case) -> Option<Finding> {
         return Some(poor_hints(&hint, format!("No aggregator joins the ranks' {pieces} of {size}."), sum.seconds()));
     }
     let hint = case.site.quote(&["stripe_size"])?;
-    let machine = case.site.machine.as_ref().filter(|machine| machine.nodes.last() > Some(&0))?;
+    let machine = case.site.machine.as_ref().filter(|machine| machine.nodes.iter().any(|&node| node > 0))?;
     let stripe_bytes = machine.stripes?.bytes;
     let cuts_stripes = |group: &Group| {
         let is_shared_write = group.kind == CallKind::CollectiveWrite && group.aggregators > 1;

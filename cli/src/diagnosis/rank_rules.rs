@@ -9,6 +9,8 @@ use crate::words::{duration, percent};
 /// An overloaded rank has at least this many times the bytes of the others' mean, and at least this much.
 const OVERLOAD_RATIO: f64 = 3.0;
 const OVERLOAD_BYTES: u64 = 4 << 20;
+/// One rank is blamed above this share of the waiting. Of two that are late by turns, each has half.
+const ONE_RANKS_SHARE: f64 = 0.6;
 
 pub(super) fn late_rank(case: &mut Case) -> Option<Finding> {
     let latest = case.loads.iter().max_by(|a, b| a.missed_seconds.total_cmp(&b.missed_seconds))?;
@@ -17,8 +19,7 @@ pub(super) fn late_rank(case: &mut Case) -> Option<Finding> {
         return None;
     }
     let (rank, share) = (latest.rank, latest.missed_seconds / all_missed_seconds);
-    // Of two ranks that are late by turns, each has half.
-    let is_one_rank = share > 0.6;
+    let is_one_rank = share > ONE_RANKS_SHARE;
     Some(Finding {
         cause: "late_rank",
         title: if is_one_rank { format!("Rank {rank} comes late") } else { "The ranks come at different times".into() },

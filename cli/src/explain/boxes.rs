@@ -28,6 +28,7 @@ impl CutArray {
         }
         let edges = footprints.iter().flat_map(|it| [it.bounds().start - offset_bytes, it.bounds().end - offset_bytes]);
         let mut pitches: Vec<u64> = footprints.iter().flat_map(|it| strides_of(it)).chain([size_bytes]).collect();
+        // The element is the largest power of two that divides them all.
         let bits = edges.chain(pitches.iter().copied()).fold(LARGEST_ELEMENT_BYTES, |bits, bytes| bits | bytes);
         let element_bytes = 1 << bits.trailing_zeros();
         pitches.push(element_bytes);

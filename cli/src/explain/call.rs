@@ -107,11 +107,14 @@ fn heaviest(workload: &Workload) -> Result<u64> {
             *changes.entry(call).or_default() -= bytes;
         }
     }
-    let totals = changes.into_iter().scan(0, |bytes, (call, change)| {
-        *bytes += change;
-        Some((-*bytes, call))
-    });
-    Ok(totals.min().map_or(0, |(_, call)| call))
+    let (mut bytes, mut most_bytes, mut heaviest) = (0, 0, 0);
+    for (call, change) in changes {
+        bytes += change;
+        if bytes > most_bytes {
+            (most_bytes, heaviest) = (bytes, call);
+        }
+    }
+    Ok(heaviest)
 }
 
 /// Stretch number `index` when `range` is cut in `ways` as evenly as can be.

@@ -80,7 +80,10 @@ impl Scaling {
     fn array_at_start_of(self, entries: &[(usize, Footprint)]) -> Option<CutArray> {
         let (first, mut ranks) = (entries.get(..self.from_ranks)?, HashSet::new());
         let has_each_rank_once = first.iter().all(|(rank, _)| ranks.insert(rank));
-        has_each_rank_once.then(|| CutArray::of(&Vec::from_iter(first.iter().map(|(_, footprint)| footprint))))?
+        if !has_each_rank_once {
+            return None;
+        }
+        CutArray::of(&Vec::from_iter(first.iter().map(|(_, footprint)| footprint)))
     }
 }
 

@@ -59,7 +59,9 @@ impl Explanation {
         for (number, file) in self.pattern_files.iter().enumerate() {
             line(f, if number == 0 { "its files" } else { "" }, printable(file))?;
         }
-        self.scaled.as_ref().map_or(Ok(()), |scaled| line(f, "scaled", scaled))?;
+        if let Some(scaled) = &self.scaled {
+            line(f, "scaled", scaled)?;
+        }
         let storage = match (self.stripes, self.local) {
             (Some(stripes), _) => {
                 format!("{}, stripes of {}", count(stripes.count, "storage target"), BinaryBytes(stripes.bytes))
@@ -153,7 +155,9 @@ impl Explanation {
             let ranks = listed(plan.aggregators.iter().map(|aggregator| aggregator.rank.to_string()));
             let (number, nodes) = (count(plan.aggregators.len(), "rank"), count(plan.aggregator_nodes, "node"));
             line(f, "aggregators", format!("{number} on {nodes}: {ranks}"))?;
-            plan.aggregator_reason.map_or(Ok(()), |reason| line(f, "", reason))?;
+            if let Some(reason) = plan.aggregator_reason {
+                line(f, "", reason)?;
+            }
         }
         let (windows, window) = (count(plan.windows_per_cycle, "window"), BinaryBytes(plan.window_bytes));
         line(f, "cycles", format!("{}, of up to {windows} of {window} per {mover}", HumanCount(plan.cycles)))?;
@@ -163,7 +167,9 @@ impl Explanation {
             line(f, "relays", format!("{}: {}", if plan.relays { "yes" } else { "no" }, plan.relay_reason))?;
         }
         line(f, "transfers", format!("{}: {}", if plan.direct { "direct" } else { "buffered" }, plan.direct_reason))?;
-        plan.holes.map_or(Ok(()), |way| line(f, "short pieces", format!("written {way}")))?;
+        if let Some(way) = plan.holes {
+            line(f, "short pieces", format!("written {way}"))?;
+        }
         if let Some(targets) = &plan.targets {
             let (each, shared) = (between(targets.per_rank, "target"), between(targets.ranks_per_target, mover));
             line(f, "targets", format!("each {mover} touches {at_least}{each}; each target sees {at_least}{shared}"))?;
