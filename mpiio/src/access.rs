@@ -31,21 +31,21 @@ pub struct Access {
     pub memory: Result<Memory>,
 }
 
-/// An access that has its place, or the error that it will bring to the other ranks.
-struct Transfer(Result<Placed>);
-
-struct Placed {
-    memory: Memory,
+/// Where an access that has been checked lies in the file.
+struct Placement {
     view: Arc<FileView>,
     position: u64,
     stored_bytes: u64,
 }
 
+/// A collective access that has its place, or the error that it will bring to the other ranks.
+struct Transfer(Result<(Memory, Placement)>);
+
 impl Transfer {
     fn writes(&self) -> WriteBatch<'_> {
         let mut batch = WriteBatch::new();
         match &self.0 {
-            Ok(placed) => batch.push_view(&placed.view.bytes, placed.position, placed.memory.source()),
+            Ok((memory, placement)) => batch.push_view(&placement.view.bytes, placement.position, memory.source()),
             Err(error) => batch.fail(error.clone()),
         }
         batch
@@ -54,7 +54,7 @@ impl Transfer {
     fn reads(&mut self) -> ReadBatch<'_> {
         let mut batch = ReadBatch::new();
         match &mut self.0 {
-            Ok(placed) => batch.push_view(&placed.view.bytes, placed.position, placed.memory.sink()),
+            Ok((memory, placement)) => batch.push_view(&placement.view.bytes, placement.position, memory.sink()),
             Err(error) => batch.fail(error.clone()),
         }
         batch
@@ -63,28 +63,36 @@ impl Transfer {
     /// The bytes of memory that were transferred, as a status counts them.
     fn count(&self, verdict: Result<Report>) -> Result<u64> {
         let stored_bytes = verdict?.bytes;
-        self.0.as_ref().map_err(Error::clone)?.memory.native_bytes(stored_bytes)
+        let (memory, _) = self.0.as_ref().map_err(Error::clone)?;
+        memory.native_bytes(stored_bytes)
     }
 }
 
 impl OpenFile {
-    pub fn independent_access(&self, access: Access) -> Result<u64> {
-        self.blocking(access, |direction, transfer| {
-            let Placed { memory, view, position, .. } = transfer.0.as_mut().map_err(|error| error.clone())?;
-            match direction {
-                Direction::Read => self.independent.read_at(&view.bytes, *position, memory.sink()),
-                Direction::Write => self.independent.write_at(&view.bytes, *position, memory.source()),
-            }
-        })
+    #[inline]
+    pub fn independent_access(&self, access: &mut Access) -> Result<u64> {
+        let placement = self.place(access)?;
+        let memory = access.memory.as_mut().map_err(|error| error.clone())?;
+        let Placement { view, position, .. } = &placement;
+        let verdict = match access.direction {
+            Direction::Read => self.independent.read_at(&view.bytes, *position, memory.sink()),
+            Direction::Write => self.independent.write_at(&view.bytes, *position, memory.source()),
+        };
+        let report = verdict.inspect_err(|_| self.take_back(access.place, &placement))?;
+        memory.native_bytes(report.bytes)
     }
 
     pub fn collective_access(&self, access: Access) -> Result<u64> {
-        self.blocking(access, |direction, transfer| {
-            self.together(|file| match direction {
-                Direction::Read => file.read_batch_all(transfer.reads()),
-                Direction::Write => file.write_batch_all(transfer.writes()),
-            })
-        })
+        let Access { direction, place, .. } = access;
+        let mut transfer = self.transfer(access);
+        let verdict = self.together(|file| match direction {
+            Direction::Read => file.read_batch_all(transfer.reads()),
+            Direction::Write => file.write_batch_all(transfer.writes()),
+        });
+        if let (Err(_), Ok((_, placement))) = (&verdict, &transfer.0) {
+            self.take_back(place, placement);
+        }
+        transfer.count(verdict)
     }
 
     /// Does all of a split collective, as MPI allows, and keeps the count for the call named `end`.
@@ -105,7 +113,7 @@ impl OpenFile {
     /// Starts a collective access. An error that is known already is returned, and not left for the wait.
     pub fn start_collective_access(&self, access: Access) -> Result<Started> {
         let direction = access.direction;
-        let transfer = self.place(access);
+        let transfer = self.transfer(access);
         let mistake = transfer.0.as_ref().err().cloned();
         let request = self.together(|file| {
             Ok(match direction {
@@ -125,49 +133,54 @@ impl OpenFile {
         Ok(Started::Running(Running(request)))
     }
 
-    fn blocking(&self, access: Access, run: impl FnOnce(Direction, &mut Transfer) -> Result<Report>) -> Result<u64> {
-        let (direction, place) = (access.direction, access.place);
-        let mut transfer = self.place(access);
-        let verdict = run(direction, &mut transfer);
-        if let (Err(_), Place::Pointer, Ok(placed)) = (&verdict, place, &transfer.0) {
-            // The pointer goes back so that the failed call can be repeated, unless another thread has moved it on.
-            let mut cursor = lock(&self.cursor);
-            if cursor.position == placed.position + placed.stored_bytes {
-                cursor.position = placed.position;
-            }
+    /// Puts the pointer back, so that a failed call can be repeated, unless another thread has moved it on.
+    #[cold]
+    fn take_back(&self, place: Place, placement: &Placement) {
+        let mut cursor = lock(&self.cursor);
+        if place == Place::Pointer && cursor.position == placement.position + placement.stored_bytes {
+            cursor.position = placement.position;
         }
-        transfer.count(verdict)
+    }
+
+    fn transfer(&self, mut access: Access) -> Transfer {
+        let placement = self.place(&mut access);
+        Transfer(placement.and_then(|placement| Ok((access.memory?, placement))))
     }
 
     /// Checks an access and advances its pointer. MPI has that go by the amount asked for, even in a short read.
-    fn place(&self, Access { direction, place, memory }: Access) -> Transfer {
+    #[inline]
+    fn place(&self, access: &mut Access) -> Result<Placement> {
         let view = self.view();
-        let mut checked = memory.and_then(|memory| {
-            match direction {
-                Direction::Read => self.mode.check_reading()?,
-                Direction::Write => self.mode.check_writing()?,
-            }
-            if matches!(place, Place::Offset(_) | Place::Pointer) {
-                self.mode.check_random_access()?;
-            }
-            let memory = memory.stored_as(view.representation);
-            Ok((memory.stored_bytes()?, memory))
-        });
-        if matches!(place, Place::Shared | Place::Ordered) {
+        let mut checked = self.check(access, &view);
+        if matches!(access.place, Place::Shared | Place::Ordered) {
             self.note_shared_pointer_use();
         }
-        if place == Place::Ordered {
+        if access.place == Place::Ordered {
             checked = self.all_valid("an ordered access", checked);
         }
-        Transfer(checked.and_then(|(stored_bytes, memory)| {
-            let position = match place {
-                Place::Offset(offset) => view.position_of(offset)?,
-                Place::Pointer => self.advance(stored_bytes)?,
-                Place::Shared => self.shared_pointer.advance(stored_bytes)?,
-                Place::Ordered => self.together(|file| file.advance_shared_in_order(stored_bytes))?,
-            };
-            Ok(Placed { memory, view, position, stored_bytes })
-        }))
+        let stored_bytes = checked?;
+        let position = match access.place {
+            Place::Offset(offset) => view.position_of(offset)?,
+            Place::Pointer => self.advance(stored_bytes)?,
+            Place::Shared => self.shared_pointer.advance(stored_bytes)?,
+            Place::Ordered => self.together(|file| file.advance_shared_in_order(stored_bytes))?,
+        };
+        Ok(Placement { view, position, stored_bytes })
+    }
+
+    /// Gives the buffer the view's representation, and returns the bytes that it then takes in the file.
+    #[inline]
+    fn check(&self, access: &mut Access, view: &FileView) -> Result<u64> {
+        let memory = access.memory.as_mut().map_err(|error| error.clone())?;
+        match access.direction {
+            Direction::Read => self.mode.check_reading()?,
+            Direction::Write => self.mode.check_writing()?,
+        }
+        if matches!(access.place, Place::Offset(_) | Place::Pointer) {
+            self.mode.check_random_access()?;
+        }
+        memory.store_as(view.representation);
+        memory.stored_bytes()
     }
 
     fn advance(&self, len_bytes: u64) -> Result<u64> {

@@ -69,7 +69,7 @@ pub struct Cursor {
 }
 
 /// What the ranks agree on for a new view.
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 struct ViewTerms {
     representation: Representation,
     /// Rank 0's, if they change.
@@ -78,6 +78,16 @@ struct ViewTerms {
 }
 
 impl ViewTerms {
+    const USUAL: Self = Self { representation: Representation::Native, hints: None, needs_rewinding: false };
+
+    /// Collective: the terms of all ranks, or the lowest rank's error.
+    fn agree(comm: &Communicator, own: Result<Self>) -> Result<Self> {
+        let is_usual = own == Ok(Self::USUAL);
+        let combine = |lower: Result<Self>, higher: Result<Self>| Self::combine(lower?, higher?);
+        let unusual = comm.agree_unless_clear("MPI_File_set_view", is_usual, own, combine, |all| all)?;
+        unusual.unwrap_or(Ok(Self::USUAL))
+    }
+
     fn combine(lower: Self, higher: Self) -> Result<Self> {
         if lower.representation != higher.representation {
             return Err(Class::NOT_SAME.error("ranks differ on the data representation"));
@@ -173,15 +183,14 @@ impl OpenFile {
 
     /// Collective: `own` if it is `Ok` on every rank, and otherwise the lowest rank's error.
     pub fn all_valid<T>(&self, operation: &'static str, own: Result<T>) -> Result<T> {
-        self.agree(operation, own.as_ref().map(drop).map_err(Error::clone), |(), ()| Ok(()))?;
+        let validity = own.as_ref().map(drop).map_err(|error| self.own(error.clone()));
+        self.between_requests(|comm| comm.all_succeed(operation, validity))?;
         own
     }
 
-    fn agree<T: Value>(&self, operation: &'static str, own: Result<T>, combine: fn(T, T) -> Result<T>) -> Result<T> {
-        self.together(|file| {
-            file.finish_requests();
-            agree(&self.comm, operation, own, combine).map_err(|error| error.in_file(&self.path))
-        })
+    /// Runs a collective of this library's own, once the file's requests are done with the communicator.
+    fn between_requests<T>(&self, call: impl FnOnce(&Communicator) -> Result<T>) -> Result<T> {
+        self.together(|file| call(file.communicator()).map_err(|error| error.in_file(&self.path)))
     }
 
     /// Names this rank and the file in an error that arose here.
@@ -213,12 +222,12 @@ impl OpenFile {
             }
             Ok((view, self.changed_hints(info)?))
         });
-        let own = translated.as_ref().map_err(Error::clone).map(|(view, hints)| ViewTerms {
+        let own = translated.as_ref().map_err(|error| self.own(error.clone())).map(|(view, hints)| ViewTerms {
             representation: view.representation,
             hints: hints.clone(),
             needs_rewinding: self.has_used_shared_pointer.load(Ordering::Relaxed),
         });
-        let ViewTerms { hints, needs_rewinding, .. } = self.agree("MPI_File_set_view", own, ViewTerms::combine)?;
+        let ViewTerms { hints, needs_rewinding, .. } = self.between_requests(|comm| ViewTerms::agree(comm, own))?;
         let (mut view, _) = translated?;
         if self.mode.is_sequential() {
             let position = self.together(|file| file.advance_shared_in_order(0))?;
@@ -242,7 +251,8 @@ impl OpenFile {
 
     pub fn set_info(&self, info: Result<Entries>) -> Result<()> {
         let own = info.and_then(|info| self.changed_hints(info));
-        self.apply_hints(self.agree("MPI_File_set_info", own, |lower, _| Ok(lower))?)
+        let changed = self.between_requests(|comm| agree(comm, "MPI_File_set_info", own, |lower, _| Ok(lower)))?;
+        self.apply_hints(changed)
     }
 
     /// The file's hints with rank 0's `info` added, if that changes any. HDF5 passes the same ones with every view.

@@ -120,6 +120,7 @@ macro_rules! constructors {
             /// # Safety
             /// For `'a`, every byte that the copies name must be valid as if it were borrowed: initialised and
             /// unchanged for a source, writable and otherwise unused for a sink.
+            #[inline]
             pub unsafe fn from_raw(base: *const u8, datatype: &Datatype, count: u64) -> Self {
                 // SAFETY: the caller's promise.
                 unsafe { Self::new(Memory::around(base, datatype, count)) }

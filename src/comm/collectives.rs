@@ -35,9 +35,28 @@ impl Communicator {
         self.collective(operation, |call| call.agree(Ok(value), combine, decide))
     }
 
+    /// Like [`agree`](Self::agree), for a call in which there is usually nothing to decide. If every rank says that it
+    /// `is_clear`, `decide` does not run and the result is `None`, one message sooner.
+    pub fn agree_unless_clear<T: Value, R: Value>(
+        &self,
+        operation: &'static str,
+        is_clear: bool,
+        value: T,
+        combine: impl FnMut(T, T) -> T,
+        decide: impl FnOnce(T) -> R,
+    ) -> Result<Option<R>> {
+        self.collective(operation, |call| call.agree_unless_clear(is_clear, Ok(value), combine, decide))
+    }
+
+    /// Gives every rank the error of the lowest rank that brings one.
+    pub fn all_succeed(&self, operation: &'static str, own: Result<()>) -> Result<()> {
+        let verdict = self.agree_unless_clear(operation, own.is_ok(), own, Result::and, |all| all)?;
+        verdict.unwrap_or(Ok(()))
+    }
+
     /// Waits for all ranks.
     pub fn barrier(&self) -> Result<()> {
-        self.agree("barrier", (), |(), ()| (), |()| ())
+        self.all_succeed("barrier", Ok(()))
     }
 
     /// The combination of all ranks' values.

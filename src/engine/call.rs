@@ -29,7 +29,7 @@ use crate::hints::ResolvedHints;
 use crate::meter::{self, Cause, Way};
 use crate::strategies::{Direction, Machine};
 
-/// What rank 0 answers once it has every rank's summary.
+/// What rank 0 answers once it has every rank's summary of a write.
 #[derive(Serialize, Deserialize)]
 enum Decision {
     /// The call was small, and is done.
@@ -45,6 +45,8 @@ pub(crate) struct Engine {
     /// What `access` had stored when the current call began, and how much of it directly.
     stored_bytes_before: u64,
     direct_bytes_before: u64,
+    /// Whether a profile asks for the [`latest_lap`](Self::latest_lap) after each piece.
+    times_every_piece: bool,
 }
 
 impl Engine {
@@ -52,16 +54,16 @@ impl Engine {
         Self::new(comm, machine, setup, true)
     }
 
-    pub(crate) fn independent(machine: &Machine, setup: Setup) -> Self {
+    pub(crate) fn independent(machine: &Machine, setup: Setup, is_profiled: bool) -> Self {
         let one_rank = Machine { nodes: vec![0], ..*machine };
-        Self::new(Communicator::solo(), one_rank, setup, false)
+        Self { times_every_piece: is_profiled, ..Self::new(Communicator::solo(), one_rank, setup, false) }
     }
 
     fn new(comm: Communicator, machine: Machine, setup: Setup, is_collective: bool) -> Self {
         let participant = Participant::new(comm, setup.rank);
         let access = FileAccess::new(setup.file.clone(), participant.arena.clone());
         let target = Target { setup, machine, is_collective, is_atomic: false, writes_behind: false, locked: None };
-        Self { participant, access, target, stored_bytes_before: 0, direct_bytes_before: 0 }
+        Self { participant, access, target, stored_bytes_before: 0, direct_bytes_before: 0, times_every_piece: false }
     }
 
     pub(crate) fn is_collective(&self) -> bool {
@@ -154,9 +156,8 @@ impl Engine {
         let piece = policy::short_piece(len_bytes as u64, setup.file.geometry(), &setup.hints);
         let piece = piece.filter(|_| !is_collective && !is_atomic)?;
         let status = &mut self.participant.status;
-        let _timed = status.start_call();
-        let moved = transfer(&mut self.access, &setup.shared, &piece).map_err(|error| setup.own(error));
-        status.lap(Phase::Storage);
+        let moved = status.run_piece(self.times_every_piece, || transfer(&mut self.access, &setup.shared, &piece));
+        let moved = moved.map_err(|error| setup.own(error));
         status.totals.direct_reason = piece.direct_reason.into();
         Some(moved.map(|moved_bytes| self.report(moved_bytes as u64, moved_bytes as u64, INDEPENDENT, 1)))
     }
@@ -273,28 +274,24 @@ impl Engine {
         let Call { entries, memory: mut sinks, mut regions, error } = call;
         let index = EntryIndex::new(&entries, |entry| sinks[entry].field_array_bytes());
         let mut preloaded = None;
-        let summary = self.participant.summarise(&index, &mut regions, error, true).and_then(|mut summary| {
+        let summary = self.participant.summarise(&index, &mut regions, error, true).and_then(|summary| {
             // A preloaded read is unpacked after its verdict, too late to report that a copy to a GPU has failed.
             if !sinks.iter().any(Sink::is_on_gpu) {
                 preloaded = self.preload(&summary, &entries).map_err(|error| self.target.setup.own(error))?;
             }
-            summary.preloaded = preloaded.is_some();
             Ok(summary)
         });
         let named_bytes = summary.as_ref().map_or(0, Summary::bytes);
 
         let Self { participant, target, access, .. } = self;
-        let decision = participant.agree("read", summary, 0, |_, all| {
-            if all.preloaded {
-                return Ok(Decision::Finished);
-            }
+        let decision = participant.agree_unless_done("read", preloaded.is_some(), summary, 0, |_, all| {
             let mut terms = all.into_terms(Direction::Read, &regions);
             target.lock(&terms)?;
             let _doing = meter::doing(Cause::Storage);
             target.inspect_before_read(&mut terms)?;
-            Ok(Decision::Proceed(terms))
+            Ok(terms)
         })?;
-        let Decision::Proceed(terms) = decision else {
+        let Some(terms) = decision else {
             let buffer = preloaded.expect("every rank has preloaded");
             participant.status.totals.direct_reason = policy::SMALL_CALL_REASON.into();
             let mut store = FileReads::new(access, Storing::SMALL_READ);

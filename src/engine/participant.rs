@@ -66,12 +66,25 @@ impl Participant {
         small_call_bytes: u64,
         decide: impl FnOnce(&mut Self, Summary) -> Result<T>,
     ) -> Result<T> {
+        let decision = self.agree_unless_done(operation, false, summary, small_call_bytes, decide)?;
+        Ok(decision.expect("this rank was not done"))
+    }
+
+    /// The same, but `None` if every rank has already done its part.
+    pub(super) fn agree_unless_done<T: Serialize + DeserializeOwned>(
+        &mut self,
+        operation: &'static str,
+        is_done: bool,
+        summary: Result<Summary>,
+        small_call_bytes: u64,
+        decide: impl FnOnce(&mut Self, Summary) -> Result<T>,
+    ) -> Result<Option<T>> {
         let comm = self.comm.clone();
         let combine = |lower: Result<Summary>, higher: Result<Summary>| lower?.combine(higher?, small_call_bytes);
         let decide = |all: Result<Summary>| decide(self, all?).map_err(|error| error.on_rank(self.rank));
-        let decision = comm.agree(operation, summary, combine, decide);
+        let decision = comm.agree_unless_clear(operation, is_done, summary, combine, decide);
         self.status.lap(Phase::Plan);
-        decision?
+        decision?.transpose()
     }
 
     pub(super) fn context<'a, 'r>(&'a mut self, regions: &'a mut Regions<'r>, granule: u64) -> Context<'a, 'r> {
@@ -97,9 +110,10 @@ impl Participant {
             true => Ok(()),
             false => Err(schedule::flaw(strategy, schedule::UNTILED)),
         };
-        let verdict = self.comm.agree("settle", own_served_bytes, add, check);
+        let is_clear = own_served_bytes == Ok(0) && regions.bytes_in(&terms.facts.range) == 0;
+        let verdict = self.comm.agree_unless_clear("settle", is_clear, own_served_bytes, add, check);
         self.status.lap(Phase::Exchange);
-        verdict?
+        verdict?.unwrap_or(Ok(()))
     }
 
     /// Tells the other ranks, who would otherwise wait for this one's messages.

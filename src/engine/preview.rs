@@ -86,19 +86,20 @@ impl<'a> Preview<'a> {
         regions.normalise()?;
 
         let mut all: Option<Summary> = None;
+        let mut are_small_reads = true;
         for (rank, footprints) in ranks.into_iter().enumerate() {
             let entry = |footprint: &Footprint| Entry { layout: footprint.layout().clone(), copies: 1 };
             let entries: Vec<_> = footprints.into_iter().map(entry).collect();
             let mut own = Summary::new(rank, &entries, &[], &regions);
             own.carried = own.is_small(hints.small_call_bytes).then(ByteBuf::new);
-            own.preloaded = planning::is_small_read(&own, &entries, machine, hints);
+            are_small_reads &= planning::is_small_read(&own, &entries, machine, hints);
             all = Some(match all {
                 Some(lower) => lower.combine(own, hints.small_call_bytes)?,
                 None => own,
             });
         }
         let all = all.ok_or_else(|| Error::invalid("a call needs at least one rank"))?;
-        let fits = if direction == Direction::Write { all.carried.is_some() } else { all.preloaded };
+        let fits = if direction == Direction::Write { all.carried.is_some() } else { are_small_reads };
         let mut terms = all.into_terms(direction, &regions);
         planning::set_mappable(&mut terms, geometry.local, hints);
         let is_small = fits && planning::has_small_calls(machine.ranks(), hints) && !policy::may_sieve(&terms, hints);

@@ -29,7 +29,8 @@ pub struct Statistics {
     pub pack: Duration,
     /// Time spent sending, and waiting for other ranks' messages and verdicts.
     pub exchange: Duration,
-    /// Time spent writing or reading storage, or waiting for it.
+    /// Time spent writing or reading storage, or waiting for it. After 1,000 independent calls, those of one short
+    /// piece are only sampled.
     pub write: Duration,
     /// Time spent in `sync`.
     pub sync: Duration,

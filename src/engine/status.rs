@@ -6,6 +6,11 @@ use super::statistics::Statistics;
 use crate::meter::{self, Cause};
 use crate::{Error, Result};
 
+/// With fewer calls than this, a sample would be too coarse.
+const ALWAYS_TIMED_CALLS: u64 = 1000;
+/// A prime, so that the sample does not keep step with pages or records.
+const TIMED_ONE_IN: u32 = 13;
+
 /// Every moment of a call belongs to exactly one phase.
 #[derive(Clone, Copy)]
 pub(super) enum Phase {
@@ -64,6 +69,30 @@ impl Status {
         self.latest_lap = now - self.lap_start;
         *total += self.latest_lap;
         self.lap_start = now;
+    }
+
+    /// Counts a call that is one short transfer, and books its time.
+    ///
+    /// Two looks at the clock would add a tenth to such a call. So of a long series only some are timed, and each
+    /// stands for those around it, unless `must_time` says otherwise.
+    #[inline]
+    pub(super) fn run_piece<T>(&mut self, must_time: bool, transfer: impl FnOnce() -> T) -> T {
+        self.may_go_direct = false;
+        self.totals.calls += 1;
+        let stands_for_calls = match self.totals.calls {
+            _ if must_time => 1,
+            ..=ALWAYS_TIMED_CALLS => 1,
+            calls if calls.is_multiple_of(TIMED_ONE_IN.into()) => TIMED_ONE_IN,
+            _ => 0,
+        };
+        let began = (stands_for_calls > 0).then(Instant::now);
+        let outcome = transfer();
+        if let Some(began) = began {
+            self.lap_start = Instant::now();
+            self.latest_lap = self.lap_start - began;
+            self.totals.write += self.latest_lap * stands_for_calls;
+        }
+        outcome
     }
 
     /// How long it was, and when it ended.

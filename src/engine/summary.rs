@@ -45,8 +45,6 @@ pub(super) struct Summary {
     regions_digest: Option<u64>,
     /// The data of a small write with its layouts, while all ranks so far have sent theirs.
     pub(super) carried: Option<ByteBuf>,
-    /// Whether all ranks so far have already loaded their part of a small read.
-    pub(super) preloaded: bool,
 }
 
 impl Summary {
@@ -67,7 +65,6 @@ impl Summary {
             granules: 0,
             regions_digest: regions.digest(),
             carried: None,
-            preloaded: false,
         };
         for entry in entries.iter().filter(|entry| !entry.is_empty()) {
             summary.range = ranges::hull(summary.range(), entry.bounds());
@@ -119,7 +116,6 @@ impl Summary {
         self.crowd = self.crowd.max(higher.crowd);
         self.has_field_arrays |= higher.has_field_arrays;
         self.granules |= higher.granules;
-        self.preloaded &= higher.preloaded;
         self.carried = match (self.carried.take(), higher.carried) {
             (Some(mut carried), Some(more)) if self.is_small(small_call_bytes) => {
                 carried.extend_from_slice(&more);

@@ -23,6 +23,7 @@ pub(super) struct Permits {
 }
 
 impl Permits {
+    #[inline]
     pub(super) fn check(&self, direction: Direction) -> Result<()> {
         match direction {
             Direction::Read if !self.read => Err(Error::invalid("the file is not open for reading")),

@@ -49,7 +49,7 @@ impl LockProbe<'_> {
         let node = comm.node_of(comm.rank());
         let leads_other_node = node != 0 && (0..comm.rank()).all(|lower| comm.node_of(lower) != node);
         let own = if leads_other_node && self.is_writable { self.expect_refusal(offset) } else { Ok(()) };
-        let verdict = comm.settle("probe the locks", own, || Ok(()));
+        let verdict = comm.all_succeed("probe the locks", own);
         if let Some(attempt) = first_attempt {
             self.release(attempt, offset);
         }

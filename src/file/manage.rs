@@ -186,7 +186,7 @@ impl File {
 
     /// Gives every rank the lowest rank's error.
     pub(super) fn settle(&self, operation: &'static str, own: Result<()>) -> Result<()> {
-        self.comm.settle(operation, own, || Ok(())).map_err(|error| error.in_file(self.path()))
+        self.comm.all_succeed(operation, own).map_err(|error| error.in_file(self.path()))
     }
 
     fn agree_on(&self, operation: &'static str, own: Result<Listing>, then: impl FnOnce() -> Result<()>) -> Result<()> {

@@ -252,7 +252,8 @@ impl OpenOptions {
         let syncs_for_node = !machine.local || !machine.nodes[..comm.rank()].contains(&comm.node_of(comm.rank()));
         let setup = Setup::new(&comm, opened?, path, hints);
         let permits = Arc::new(Permits { read: self.read, write: self.write, failed_sync: OnceLock::new() });
-        let independent = Handle::new(Engine::independent(&machine, setup.clone()), permits.clone(), profiling.clone());
+        let engine = Engine::independent(&machine, setup.clone(), profiling.profiler().is_some());
+        let independent = Handle::new(engine, permits.clone(), profiling.clone());
         Ok(File {
             worker: None,
             closer: Closer(independent.clone()),

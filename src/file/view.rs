@@ -53,6 +53,10 @@ impl View {
     #[inline]
     pub(super) fn piece_at(&self, position: u64, len_bytes: u64) -> Option<u64> {
         let end = position.checked_add(len_bytes).filter(|&end| end <= i64::MAX as u64)?;
+        if self.file_type.as_primitive().is_some() {
+            let end_offset = self.offset_bytes.checked_add(end).filter(|&end| end <= i64::MAX as u64)?;
+            return Some(end_offset - len_bytes);
+        }
         let layout = Layout::streaming(&self.file_type, self.offset_bytes.try_into().ok()?, position..end).ok()?;
         let offset = layout.contiguous_at(0..len_bytes).filter(|_| layout.arrangement() == Arrangement::Ascending)?;
         offset.try_into().ok()

@@ -137,19 +137,19 @@ pub(crate) fn pace() -> Option<Pace> {
     if_running(|stopwatch| stopwatch.pace()).flatten()
 }
 
-/// Takes in the pace of the ranks below a child in the tree.
+/// Takes in the pace of some other ranks, such as those below a child in the tree.
 #[inline]
-pub(crate) fn hear_from_child(pace: Option<Pace>) {
+pub(crate) fn hear_of_some_ranks(pace: Option<Pace>) {
     if let Some(pace) = pace {
-        if_running(|stopwatch| stopwatch.hear_from_child(&pace));
+        if_running(|stopwatch| stopwatch.hear_of_some_ranks(&pace));
     }
 }
 
 /// Takes in the pace of all ranks.
 #[inline]
-pub(crate) fn hear_from_parent(pace: Option<Pace>) {
+pub(crate) fn hear_of_all_ranks(pace: Option<Pace>) {
     if let Some(pace) = pace {
-        if_running(|stopwatch| stopwatch.hear_from_parent(pace));
+        if_running(|stopwatch| stopwatch.hear_of_all_ranks(pace));
     }
 }
 

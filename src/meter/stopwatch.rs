@@ -123,13 +123,13 @@ impl Stopwatch {
         pace.is_worth_telling().then_some(pace)
     }
 
-    pub(super) fn hear_from_child(&mut self, pace: &Pace) {
+    pub(super) fn hear_of_some_ranks(&mut self, pace: &Pace) {
         if let Some(meeting) = &mut self.meeting {
             meeting.pace.join(pace);
         }
     }
 
-    pub(super) fn hear_from_parent(&mut self, pace: Pace) {
+    pub(super) fn hear_of_all_ranks(&mut self, pace: Pace) {
         if let Some(meeting) = &mut self.meeting {
             meeting.pace = pace;
         }

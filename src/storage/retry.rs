@@ -31,6 +31,7 @@ impl Progress {
     }
 
     /// Takes in the result of an attempt at the remaining bytes. Returns the outcome, or `None` to try again.
+    #[inline]
     pub(super) fn record(&mut self, attempt: io::Result<usize>) -> Option<io::Result<usize>> {
         let left_bytes = self.len_bytes - self.done_bytes;
         match attempt {

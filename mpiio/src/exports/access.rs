@@ -102,7 +102,7 @@ unsafe fn report(status: *mut MPI_Status, outcome: Result<u64>) -> Result<()> {
 
 unsafe fn independent(handle: MPI_File, access: impl FnOnce() -> Access, status: *mut MPI_Status) -> c_int {
     // SAFETY: the caller's promise.
-    on_file(handle, |file| unsafe { report(status, file.independent_access(access())) })
+    on_file(handle, |file| unsafe { report(status, file.independent_access(&mut access())) })
 }
 
 unsafe fn collective(handle: MPI_File, access: impl FnOnce() -> Access, status: *mut MPI_Status) -> c_int {
@@ -117,7 +117,7 @@ unsafe fn begin(handle: MPI_File, access: impl FnOnce() -> Access, end: &'static
 unsafe fn start_independent(handle: MPI_File, access: impl FnOnce() -> Access, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller's promise.
     on_file(handle, |file| unsafe {
-        start(handle, access(), request, |access| file.independent_access(access).map(Started::Done))
+        start(handle, access(), request, |mut access| file.independent_access(&mut access).map(Started::Done))
     })
 }
 

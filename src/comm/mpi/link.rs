@@ -24,6 +24,8 @@ const ENVELOPE_BYTES: usize = size_of::<Envelope>();
 /// Open MPI's shared memory sends 4 KiB at once, headers included. Anything longer waits for a handshake, which takes
 /// longer than a second envelope.
 const EAGER_BYTES: usize = 3968;
+/// A collective's step sends one short message and receives another, and then needs no new memory.
+const SPARE_VECTORS: usize = 4;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -79,6 +81,11 @@ pub(super) struct Link {
     rank: c_int,
     pool: Arc<Pool>,
     requests: Requests<Purpose>,
+    /// The buffer of the standing receive, from an envelope's arrival until the next test. Whoever waits for that
+    /// envelope gets it first, and MPI keeps a later one meanwhile.
+    idle_listener: Option<Buffer>,
+    /// The memory of short messages that have been sent.
+    spare_vectors: Vec<Vec<u8>>,
     pub notices: Vec<Notice>,
     /// Counts arrivals, and the ends of fetches and of sends that were waited for.
     pub activity: u64,
@@ -100,11 +107,13 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new(permit: &Permit, mpi: Arc<Library>, comm: Handle, rank: usize, pool: Arc<Pool>) -> Self {
-        let mut link = Self {
+    pub fn new(mpi: Arc<Library>, comm: Handle, rank: usize, pool: Arc<Pool>) -> Self {
+        Self {
             rank: rank as c_int,
             pool,
             requests: Requests::new(mpi, comm),
+            idle_listener: Some(vec![0; ENVELOPE_BYTES + Body::PROMPT_BYTES].into()),
+            spare_vectors: Vec::new(),
             notices: Vec::new(),
             activity: 0,
             incoming: BTreeMap::new(),
@@ -117,9 +126,7 @@ impl Link {
             envelope_balance: 0,
             census: None,
             done: Vec::new(),
-        };
-        link.listen(permit, vec![0; ENVELOPE_BYTES + Body::PROMPT_BYTES].into());
-        link
+        }
     }
 
     fn start(&mut self, _permit: &Permit, purpose: Purpose, action: Action, buffer: Buffer) {
@@ -127,8 +134,16 @@ impl Link {
         unsafe { self.requests.start(purpose, action, buffer) };
     }
 
-    fn listen(&mut self, permit: &Permit, buffer: Buffer) {
-        self.start(permit, Purpose::Listen, Action::ReceiveFromAny { tag: ENVELOPE_TAG }, buffer);
+    fn empty_vector(&mut self) -> Vec<u8> {
+        self.spare_vectors.pop().unwrap_or_default()
+    }
+
+    fn recycle(&mut self, buffer: Buffer) {
+        let Some(mut bytes) = buffer.into_vec() else { return };
+        if self.spare_vectors.len() < SPARE_VECTORS && bytes.capacity() <= 2 * Body::PROMPT_BYTES {
+            bytes.clear();
+            self.spare_vectors.push(bytes);
+        }
     }
 
     fn notice(&mut self, notice: Notice) {
@@ -146,8 +161,10 @@ impl Link {
             for (body_tag, half) in [(FIRST_HALF, first), (ENCLOSED, second)] {
                 self.send_envelope(permit, to, Envelope { len_bytes: half.len() as u64, body_tag, ..envelope }, half);
             }
+            self.recycle(buffer);
         } else if buffer.len() <= Body::PROMPT_BYTES {
             self.send_envelope(permit, to, envelope, &buffer);
+            self.recycle(buffer);
         } else {
             let mut candidates = (self.last_body_tag + 1..=LAST_BODY_TAG).chain(1..=self.last_body_tag);
             let body_tag = candidates.find(|&free| self.body_tags_in_use.insert((to, free))).ok_or_else(|| {
@@ -163,7 +180,9 @@ impl Link {
     }
 
     fn send_envelope(&mut self, permit: &Permit, to: c_int, envelope: Envelope, enclosed: &[u8]) {
-        let bytes = [bytemuck::bytes_of(&envelope), enclosed].concat();
+        let mut bytes = self.empty_vector();
+        bytes.extend_from_slice(bytemuck::bytes_of(&envelope));
+        bytes.extend_from_slice(enclosed);
         self.envelope_balance += 1;
         self.start(permit, Purpose::SendEnvelope(envelope.tag), Action::Send { to, tag: ENVELOPE_TAG }, bytes.into());
     }
@@ -174,7 +193,7 @@ impl Link {
             _ => false,
         };
         if self.requests.purposes().any(has_tag) {
-            self.progress(permit);
+            self.test(permit);
         }
         let is_sending = self.requests.purposes().any(has_tag);
         self.sends_awaited |= is_sending;
@@ -183,7 +202,7 @@ impl Link {
 
     /// Whether anything is in flight besides the standing receive.
     pub fn is_busy(&self) -> bool {
-        self.requests.purposes().len() > 1
+        self.requests.purposes().any(|purpose| !matches!(purpose, Purpose::Listen))
     }
 
     pub fn fetch(&mut self, permit: &Permit, id: FetchId) -> Result<Option<Buffer>> {
@@ -218,30 +237,47 @@ impl Link {
         }
     }
 
+    /// Takes in everything that has arrived.
     pub fn progress(&mut self, permit: &Permit) {
-        // Even a body that nobody wants must be received, or its sender would wait. One for which there is no memory
-        // now stays in the list.
+        self.test(permit);
+        while self.idle_listener.is_some() {
+            self.test(permit);
+        }
+    }
+
+    /// Lets MPI work once, which brings at most one envelope.
+    pub fn test(&mut self, permit: &Permit) {
+        if let Some(buffer) = self.idle_listener.take() {
+            self.start(permit, Purpose::Listen, Action::ReceiveFromAny { tag: ENVELOPE_TAG }, buffer);
+        }
+        if !self.unwanted.is_empty() {
+            self.fetch_unwanted(permit);
+        }
+        // SAFETY: by the permit.
+        unsafe { self.requests.test(&mut self.done) };
+        while let Some((purpose, buffer)) = self.done.pop() {
+            self.finish(purpose, buffer);
+        }
+    }
+
+    /// Even a body that nobody wants must be received, or its sender would wait. One for which there is no memory now
+    /// stays in the list.
+    fn fetch_unwanted(&mut self, permit: &Permit) {
         let mut unwanted = mem::take(&mut self.unwanted);
         unwanted.retain(|&(id, envelope)| self.start_fetch(permit, id, envelope).is_err());
         self.unwanted = unwanted;
-        let mut done = mem::take(&mut self.done);
-        let mut may_have_more = true;
-        while may_have_more {
-            // SAFETY: by the permit.
-            unsafe { self.requests.test(&mut done) };
-            may_have_more = done.iter().any(|(purpose, _)| matches!(purpose, Purpose::Listen));
-            done.drain(..).for_each(|(purpose, buffer)| self.finish(permit, purpose, buffer));
-        }
-        self.done = done;
     }
 
-    fn finish(&mut self, permit: &Permit, purpose: Purpose, buffer: Buffer) {
+    fn finish(&mut self, purpose: Purpose, buffer: Buffer) {
         match purpose {
             Purpose::Listen => {
                 self.open_envelope(&buffer);
-                self.listen(permit, buffer);
+                self.idle_listener = Some(buffer);
             }
-            Purpose::SendEnvelope(_) => self.activity += u64::from(mem::take(&mut self.sends_awaited)),
+            Purpose::SendEnvelope(_) => {
+                self.recycle(buffer);
+                self.activity += u64::from(mem::take(&mut self.sends_awaited));
+            }
             Purpose::SendBody { to, body_tag, .. } => {
                 self.body_tags_in_use.remove(&(to, body_tag));
                 self.activity += u64::from(mem::take(&mut self.sends_awaited));
@@ -262,13 +298,14 @@ impl Link {
         let notice = match envelope.body_tag {
             CLOSING => Notice::Closed(from),
             FIRST_HALF => {
-                let mut message = Vec::with_capacity(2 * EAGER_BYTES);
+                let mut message = self.empty_vector();
+                message.reserve(2 * EAGER_BYTES);
                 message.extend_from_slice(&enclosed[..envelope.len_bytes as usize]);
                 self.first_halves.insert(from, message);
                 return;
             }
             ENCLOSED => {
-                let mut message = self.first_halves.remove(&from).unwrap_or_default();
+                let mut message = self.first_halves.remove(&from).unwrap_or_else(|| self.empty_vector());
                 message.extend_from_slice(&enclosed[..envelope.len_bytes as usize]);
                 Notice::Enclosed { from, tag, buffer: message.into() }
             }

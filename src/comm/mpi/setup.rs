@@ -47,11 +47,19 @@ impl Access {
         if matches!(self, Self::InSession) {
             return Ok(());
         }
-        if matches!(self, Self::Only(owner) if owner != thread::current().id()) {
+        if matches!(self, Self::Only(owner) if owner != this_thread()) {
             return Err(wrong_thread());
         }
         if mpi.is_finalized() { Err(finalized()) } else { Ok(()) }
     }
+}
+
+/// Asking the standard library each time would count a reference up and down, in every poll.
+fn this_thread() -> ThreadId {
+    thread_local! {
+        static ID: ThreadId = thread::current().id();
+    }
+    ID.with(|id| *id)
 }
 
 fn wrong_thread() -> Error {

@@ -131,10 +131,10 @@ impl MpiTransport {
     /// `comm` is live or null, and `access` was just determined on this thread.
     unsafe fn connect(mpi: Arc<Library>, comm: Handle, access: Access) -> Result<Self> {
         // SAFETY: determining `access` showed that this thread may call MPI.
-        let (duplicate, permit) = unsafe { (setup::duplicate(&mpi, comm, access)?, Permit::new()) };
+        let duplicate = unsafe { setup::duplicate(&mpi, comm, access) }?;
         let setup::Duplicate { handle, rank, nodes, allows_worker_threads } = duplicate;
         let pool = process_pool();
-        let link = Mutex::new(Some(Link::new(&permit, Arc::clone(&mpi), handle, rank, Arc::clone(&pool))));
+        let link = Mutex::new(Some(Link::new(Arc::clone(&mpi), handle, rank, Arc::clone(&pool))));
         let shared = Arc::new(Shared {
             mpi,
             access,
@@ -197,7 +197,10 @@ impl Transport for MpiTransport {
             Notice::Closed(rank) => Arrival::Closed(rank),
         };
         self.shared.with_link(|link, permit| {
-            link.progress(permit);
+            // What a wait has just found is handed over at once.
+            if link.notices.is_empty() {
+                link.progress(permit);
+            }
             arrivals.extend(link.notices.drain(..).map(arrival));
         })
     }
@@ -211,7 +214,7 @@ impl Transport for MpiTransport {
         // How long to nap, or `None` if there is news. An error is news too: the caller's next poll reports it.
         let attempt = || {
             let attempt = self.shared.with_link(|link, permit| {
-                link.progress(permit);
+                link.test(permit);
                 (link.activity == seen_activity).then(|| if link.is_busy() { BUSY_NAP } else { IDLE_NAP })
             });
             attempt.ok().flatten()
