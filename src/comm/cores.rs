@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::sync::OnceLock;
 use std::thread;
 
 thread_local! {
@@ -11,8 +12,10 @@ thread_local! {
 
 /// All of the machine's cores. An MPI launcher binds each rank to one, so this process's own share would mislead.
 pub(crate) fn machine_cores() -> usize {
+    // The C library reads a file each time that it is asked.
+    static CORES: OnceLock<usize> = OnceLock::new();
     // SAFETY: `sysconf` takes no pointer and may be called from any thread.
-    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as usize
+    *CORES.get_or_init(|| unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as usize)
 }
 
 /// The cores that this process may use.
@@ -25,8 +28,9 @@ pub(super) fn allow_moving_this_thread() {
     IS_OWN_THREAD.set(true);
 }
 
-/// Moves a rank that fcoll started to another of the cores that it may use, and leaves it free to move again.
-pub(super) fn move_to_another_core() {
+/// Moves a rank that fcoll started to another of the cores that it may use, and leaves it free to move again. Returns
+/// whether it did.
+pub(super) fn move_to_another_core() -> bool {
     #[cfg(target_os = "linux")]
     if IS_OWN_THREAD.get()
         && let Ok(allowed) = rustix::thread::sched_getaffinity(None)
@@ -35,6 +39,8 @@ pub(super) fn move_to_another_core() {
         others.unset(rustix::thread::sched_getcpu());
         if rustix::thread::sched_setaffinity(None, &others).is_ok() {
             let _ = rustix::thread::sched_setaffinity(None, &allowed);
+            return true;
         }
     }
+    false
 }

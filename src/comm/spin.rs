@@ -48,8 +48,10 @@ impl Spinner {
         }
         let mut since = None;
         let mut has_shared_core = false;
+        // A peer that shares this core cannot answer before it gets a turn.
+        let mut spins = if self.shared_waits.load(Ordering::Relaxed) > 0 { 1 } else { SPINS_PER_YIELD };
         loop {
-            for _ in 0..SPINS_PER_YIELD {
+            for _ in 0..spins {
                 if is_ready() {
                     self.note_wait(has_shared_core);
                     return true;
@@ -63,16 +65,25 @@ impl Spinner {
             // The peer may be waiting for this very core.
             thread::yield_now();
             has_shared_core = YIELD_TO_PEER.contains(&now.elapsed());
+            spins = SPINS_PER_YIELD;
         }
     }
 
     /// Waking from a read often puts a rank on its peer's core, and the scheduler leaves two threads that keep yielding
     /// to each other there for many milliseconds. So the rank moves itself.
     fn note_wait(&self, has_shared_core: bool) {
-        let shared_waits = if has_shared_core { self.shared_waits.load(Ordering::Relaxed) + 1 } else { 0 };
-        self.shared_waits.store(shared_waits % self.shared_waits_before_moving, Ordering::Relaxed);
-        if shared_waits == self.shared_waits_before_moving {
-            cores::move_to_another_core();
+        if !has_shared_core {
+            return self.shared_waits.store(0, Ordering::Relaxed);
+        }
+        let shared_waits = self.shared_waits.fetch_add(1, Ordering::Relaxed).wrapping_add(1);
+        if !shared_waits.is_multiple_of(self.shared_waits_before_moving) || cores::move_to_another_core() {
+            return;
+        }
+        // A rank that may not move can still nap, since the scheduler looks for an idle core when it wakes. It tries
+        // that ever more rarely, in case there is none.
+        let attempts = shared_waits / self.shared_waits_before_moving;
+        if attempts.is_power_of_two() {
+            thread::sleep(Duration::from_micros(1));
         }
     }
 }

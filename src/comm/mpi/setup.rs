@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::LazyLock;
 use std::thread::{self, ThreadId};
 
 use super::functions::Handle;
@@ -103,7 +104,7 @@ pub(super) unsafe fn duplicate(mpi: &Library, comm: Handle, access: Access) -> R
     // SAFETY: outside a session, the communicator shows that MPI is initialised.
     let is_multiple =
         !matches!(access, Access::InSession) && unsafe { mpi.thread_level() } == mpi.constants.thread_multiple;
-    let mut mine = [machine_fingerprint(), u64::from(is_multiple)];
+    let mut mine = [*MACHINE_FINGERPRINT, u64::from(is_multiple)];
     let mut all = vec![[0_u64; 2]; size as usize];
     // SAFETY: `mine` holds two words, and `all` two for each rank.
     unsafe {
@@ -121,9 +122,9 @@ pub(super) unsafe fn duplicate(mpi: &Library, comm: Handle, access: Access) -> R
 
 /// The host name and, because containers on different machines can share one, the kernel's boot id. Far cheaper than
 /// `MPI_Comm_split_type`, which makes another communicator.
-fn machine_fingerprint() -> u64 {
+static MACHINE_FINGERPRINT: LazyLock<u64> = LazyLock::new(|| {
     let mut hasher = DefaultHasher::new();
     rustix::system::uname().nodename().hash(&mut hasher);
     std::fs::read("/proc/sys/kernel/random/boot_id").ok().hash(&mut hasher);
     hasher.finish()
-}
+});
