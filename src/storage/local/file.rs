@@ -43,6 +43,11 @@ impl LocalFile {
         }
         let Findings { geometry, maps_safely, staleness, identity } = system::examine(&file, &metadata)?;
         let mapping_mode = maps_safely.then_some(rustix::fs::fcntl_getfl(&file)? & OFlags::RWMODE);
+        #[cfg(target_os = "linux")]
+        if geometry.direct_by_default {
+            // This lets the kernel read twice as far ahead of a series of small reads. Scattered ones are not affected.
+            let _ = rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Sequential);
+        }
         let descriptors = Arc::new(Descriptors::new(file));
         Ok(Self {
             #[cfg(target_os = "linux")]
