@@ -33,6 +33,7 @@ impl Committer {
         let write = || {
             let options = self.file_options.clone().recorded_as(directory.checkpoint(step));
             let mut file = options.write(true).create_new(true).open(comm, &partial)?;
+            file.expect_sync();
             comm.on_first_rank("protect a checkpoint", || directory.inherit_permissions(step, tag, true))?;
             plan.write(&mut file, sources)?;
             file.sync()?;

@@ -110,6 +110,11 @@ impl Engine {
         self.count_sync(began);
     }
 
+    /// Keeps large writes direct however slow the device is.
+    pub(crate) fn expect_sync(&mut self) {
+        self.access.device_pace.expect_sync();
+    }
+
     pub(crate) fn count_sync(&mut self, began: Instant) {
         self.participant.status.totals.sync += began.elapsed();
     }
@@ -264,6 +269,10 @@ impl Engine {
         let routed = route::run(&routing, &index, &mut writer);
         if routed.is_err() || participant.status.is_halted() {
             access.drain();
+        }
+        if storing.cached_bytes_per_second.is_some() && access.device_pace.favours_page_cache() {
+            participant.status.totals.direct_reason = policy::SLOW_DEVICE_REASON.into();
+            participant.status.may_go_direct = false;
         }
         participant.settle(routed, planned.strategy, &terms, &regions)?;
         drop((shut_gate, shared_gate));

@@ -16,6 +16,10 @@ const MIB: u64 = 1 << 20;
 
 /// Below this, setting up direct I/O and waiting for the device cost more than the page cache's copy.
 const DIRECT_WRITE_BYTES: u64 = 4 * MIB;
+/// Any machine's page cache takes writes at this speed. Waiting for a slower device only pays if a sync follows.
+const PAGE_CACHE_BYTES_PER_SECOND: u64 = 2048 * MIB;
+/// A device counts as slower once it has fallen this far behind, which a fast one's hiccup does not.
+pub(super) const SLOW_DEVICE_MARGIN: Duration = Duration::from_millis(50);
 /// A cold read waits for the device either way. Below this, it gains more from the kernel's reading ahead.
 const DIRECT_READ_BYTES: u64 = 768 * KIB;
 /// A piece of this length is worth a transfer of its own, because copying it takes several times as long as the system
@@ -97,6 +101,8 @@ const _: () = {
 
 pub(super) const SMALL_CALL_REASON: &str = "the call is small";
 const BUFFERED_BY_DEFAULT_REASON: &str = "this file system is buffered by default";
+pub(super) const SLOW_DEVICE_REASON: &str =
+    "the device is slower than the page cache, and the file has not been synced";
 pub(super) const STORED_BY_RANK_0_REASON: &str = "the call is small, so rank 0 stored it";
 /// For a call that was allowed to bypass the page cache, and found nothing that could.
 pub(super) const UNALIGNED_REASON: &str = "no transfer holds enough whole blocks for direct I/O";
@@ -132,6 +138,8 @@ pub(super) struct Storing {
     /// The alignment of direct transfers, if the call makes any.
     pub(super) direct_alignment: Option<u64>,
     pub(super) direct_reason: &'static str,
+    /// If direct writes give way to a faster page cache: this rank's share of its speed.
+    pub(super) cached_bytes_per_second: Option<u64>,
     /// Whether short pieces may be scattered into a mapping.
     pub(super) maps: bool,
     /// Whether the file is known to reach the end of the write.
@@ -165,6 +173,7 @@ impl Storing {
     pub(super) const SMALL_READ: Self = Self {
         direct_alignment: None,
         direct_reason: SMALL_CALL_REASON,
+        cached_bytes_per_second: None,
         maps: false,
         is_extended: false,
         sieve_gap_bytes: None,
@@ -353,9 +362,13 @@ pub(super) fn storing(
     let read_gap_bytes = if geometry.local { LOCAL_GAP_BYTES } else { SHARED_GAP_BYTES };
     // The edge of a direct call should reach the device while that is still busy, and not at the sync.
     let writeback_bytes = if direct.applies { LONG_PIECE_BYTES } else { WRITEBACK_BYTES };
+    let is_direct_by_choice = direct.applies && terms.is_write() && hints.direct.is_none();
+    let writers = if cycle.aggregators > 0 { cycle.aggregators } else { terms.facts.active_ranks };
+    let writers_per_node = writers.div_ceil(machine.node_count()).max(1) as u64;
     Storing {
         direct_alignment: geometry.direct_alignment.filter(|_| direct.applies),
         direct_reason: direct.reason,
+        cached_bytes_per_second: is_direct_by_choice.then_some(PAGE_CACHE_BYTES_PER_SECOND / writers_per_node),
         maps: maps_cells(terms, hints),
         is_extended: terms.is_extended,
         sieve_gap_bytes: sieves.then_some(read_gap_bytes / SIEVE_GAP_DIVISOR),

@@ -48,7 +48,13 @@ impl File {
         self.collective.profiling.clone().measure(CallKind::Sync, Cause::Sync, || self.sync_together())
     }
 
+    /// Says that the writes from now on will be synced, so that none gains by stopping in the page cache.
+    pub(crate) fn expect_sync(&mut self) {
+        self.for_each_engine(Engine::expect_sync);
+    }
+
     fn sync_together(&mut self) -> Result<()> {
+        self.expect_sync();
         self.for_each_engine(Engine::start_writeback);
         let began = Instant::now();
         let permits = self.collective.permits.clone();

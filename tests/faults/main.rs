@@ -11,5 +11,6 @@ mod refused_ring;
 mod scenario;
 mod schedules;
 mod scripted;
+mod slow_device;
 mod support;
 mod sync;

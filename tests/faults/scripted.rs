@@ -1,4 +1,5 @@
-//! A storage of a user's own, in safe code: another one, with a script for its first writes.
+//! A storage of a user's own, in safe code: another one, with a script for its first writes and
+//! perhaps a slow device.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -6,6 +7,8 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
 
 use fcoll::storage::{Direction, Geometry, OpenMode, PathLock, Queue, Storage, StorageFile, ThreadQueue};
 
@@ -17,11 +20,17 @@ type Script = Arc<Mutex<VecDeque<io::Result<usize>>>>;
 pub struct Scripted<T> {
     inner: T,
     script: Script,
+    /// What each direct transfer takes.
+    device_time: Duration,
 }
 
 impl<S> Scripted<S> {
     pub fn new(inner: S, script: impl IntoIterator<Item = io::Result<usize>>) -> Self {
-        Self { inner, script: Arc::new(Mutex::new(script.into_iter().collect())) }
+        Self { inner, script: Arc::new(Mutex::new(script.into_iter().collect())), device_time: Duration::ZERO }
+    }
+
+    pub fn with_device_time(self, device_time: Duration) -> Self {
+        Self { device_time, ..self }
     }
 
     pub fn is_played_out(&self) -> bool {
@@ -35,7 +44,11 @@ impl<S: Storage> Storage for Scripted<S> {
     }
 
     fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Arc<dyn StorageFile>> {
-        Ok(Arc::new(Scripted { inner: self.inner.open(path, mode)?, script: self.script.clone() }))
+        Ok(Arc::new(Scripted {
+            inner: self.inner.open(path, mode)?,
+            script: self.script.clone(),
+            device_time: self.device_time,
+        }))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -104,6 +117,9 @@ impl StorageFile for Scripted<Arc<dyn StorageFile>> {
     fn queue(&self, _depth: usize) -> io::Result<Box<dyn Queue>> {
         let file = self.clone();
         Ok(Box::new(ThreadQueue::new("scripted", move |transfer| {
+            if transfer.direct {
+                thread::sleep(file.device_time);
+            }
             let offset = transfer.offset;
             match transfer.direction {
                 Direction::Write => file.write_at(transfer.bytes(), offset),

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::device_pace::DevicePace;
 use super::seam::WindowBuffer;
 use crate::engine::policy::STORAGE_WAIT;
 use crate::engine::ranges;
@@ -30,6 +31,7 @@ pub(in crate::engine) struct FileAccess {
     unstarted_bytes: u64,
     is_on_virtual_device: OnceCell<bool>,
     is_readable: OnceCell<bool>,
+    pub(in crate::engine) device_pace: DevicePace,
     pub(super) totals: Statistics,
 }
 
@@ -46,6 +48,7 @@ impl FileAccess {
             unstarted_bytes: 0,
             is_on_virtual_device: OnceCell::new(),
             is_readable: OnceCell::new(),
+            device_pace: DevicePace::default(),
             totals: Statistics { backend: "synchronous".into(), ..Statistics::default() },
         }
     }

@@ -42,7 +42,16 @@ struct Request {
 
 impl<'a> FileWrites<'a> {
     pub(in crate::engine) fn new(access: &'a mut FileAccess, storing: Storing, slow_holes: &'a SlowHoles) -> Self {
-        Self { access, storing, slow_holes, sieving: HashMap::new(), last_token: FROM_PIECES }
+        let mut this = Self { access, storing, slow_holes, sieving: HashMap::new(), last_token: FROM_PIECES };
+        this.avoid_slow_device();
+        this
+    }
+
+    /// Sends all further windows through the page cache, if that has proved to be the faster way.
+    fn avoid_slow_device(&mut self) {
+        if self.storing.cached_bytes_per_second.is_some() && self.access.device_pace.favours_page_cache() {
+            self.storing.direct_alignment = None;
+        }
     }
 
     fn is_inline(&self, request: &Request) -> bool {
@@ -241,10 +250,19 @@ impl WriteStore for FileWrites<'_> {
     }
 
     fn reap(&mut self, wait: Option<Duration>) -> Result<bool> {
-        let began = self.storing.wants_sole_writer.then(Instant::now);
+        if !self.is_busy() {
+            return Ok(false);
+        }
+        let began = Instant::now();
         let reaped = self.access.reap(wait);
-        if let Some(began) = began {
-            self.slow_holes.add(began.elapsed());
+        let waited = began.elapsed();
+        if self.storing.wants_sole_writer {
+            self.slow_holes.add(waited);
+        }
+        if let Some(cached_bytes_per_second) = self.storing.cached_bytes_per_second {
+            let finished_bytes = reaped.as_ref().map_or(0, |(transfer, _)| transfer.range.len());
+            self.access.device_pace.add(waited, finished_bytes, cached_bytes_per_second);
+            self.avoid_slow_device();
         }
         let Some((transfer, moved_bytes)) = reaped else { return Ok(false) };
         if transfer.direction == Direction::Read {

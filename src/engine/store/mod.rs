@@ -2,6 +2,7 @@
 
 mod access;
 mod caller;
+mod device_pace;
 mod file_reads;
 mod file_writes;
 mod scatter;

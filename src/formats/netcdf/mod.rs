@@ -61,7 +61,8 @@ pub(crate) fn open(access: &Access, writable: bool) -> Result<Opened> {
 }
 
 fn open_file(access: &Access, writable: bool) -> Result<(Schema, NetcdfFile)> {
-    let file = access.file_options().read(true).write(writable).open(&access.comm, &access.path)?;
+    let mut file = access.file_options().read(true).write(writable).open(&access.comm, &access.path)?;
+    file.expect_sync();
     let mut writer = None;
     let (header, file_bytes) = access.comm.on_first_rank("open a netCDF file", || {
         if writable {

@@ -54,7 +54,8 @@ pub(crate) fn open(access: &Access, writable: bool) -> Result<Opened> {
 }
 
 fn open_file(access: &Access, writable: bool) -> Result<(Description, OpenFile)> {
-    let file = access.file_options().read(true).write(writable).open(&access.comm, &access.path)?;
+    let mut file = access.file_options().read(true).write(writable).open(&access.comm, &access.path)?;
+    file.expect_sync();
     let unlimited = access.unlimited.as_deref();
     let mut catalog = Catalog::OnFirstRank;
     let description = access.comm.on_first_rank("open an HDF5 file", || {
