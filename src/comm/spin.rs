@@ -35,6 +35,10 @@ impl Spinner {
         Self { ranks_outnumber_cores: ranks > cores, shared_waits_before_moving, shared_waits: AtomicU32::new(0) }
     }
 
+    pub fn is_crowded(&self) -> bool {
+        self.ranks_outnumber_cores
+    }
+
     /// Tests `is_ready` for a short while. False means that it is time to sleep, or that the deadline has passed.
     pub fn spin_until(&self, deadline: Deadline, mut is_ready: impl FnMut() -> bool) -> bool {
         if self.ranks_outnumber_cores {

@@ -55,7 +55,8 @@ pub trait Transport: Send + Sync + 'static {
         false
     }
 
-    /// Appends everything that has arrived, without waiting.
+    /// Appends what has arrived, without waiting. If it leaves some for the next poll, [`wait`](Self::wait) returns
+    /// at once for them.
     fn poll(&self, arrivals: &mut Vec<Arrival>) -> Result<()>;
 
     /// A number that changes after each arrival, and after each [`Fetch`] or stalled send finishes.

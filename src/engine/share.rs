@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::ranges;
+use crate::Result;
 use crate::datatype::{Arrangement, Layout};
 
 /// Where one buffer of a call lies in the file. Its bounds are not negative.
@@ -62,6 +63,17 @@ impl Share {
                 done_bytes += run.len as usize;
             }
         });
+    }
+
+    /// The same, until `visit` fails.
+    pub(super) fn try_for_each_piece(&self, mut visit: impl FnMut(u64, Range<usize>) -> Result<()>) -> Result<()> {
+        let mut outcome = Ok(());
+        self.for_each_piece(|offset, place| {
+            if outcome.is_ok() {
+                outcome = visit(offset, place);
+            }
+        });
+        outcome
     }
 
     pub(super) fn estimated_pieces(&self) -> u64 {

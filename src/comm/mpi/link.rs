@@ -238,7 +238,7 @@ impl Link {
     }
 
     /// Takes in everything that has arrived.
-    pub fn progress(&mut self, permit: &Permit) {
+    fn progress(&mut self, permit: &Permit) {
         self.test(permit);
         while self.idle_listener.is_some() {
             self.test(permit);

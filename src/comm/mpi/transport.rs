@@ -23,6 +23,8 @@ const EAGER: Duration = Duration::from_millis(3);
 const IDLE_NAP: Duration = Duration::from_millis(1);
 /// Transfers move only while both ends poll.
 const BUSY_NAP: Duration = Duration::from_micros(50);
+/// A poll that takes longer than this has let another rank run on the core, as Open MPI's do on a crowded node.
+const LONGEST_ATTEMPT: Duration = Duration::from_micros(2);
 /// How long a panicking rank waits for the others to close. It must get to exit, so that the launcher ends the job.
 const PANIC_CLOSE: Duration = Duration::from_secs(2);
 
@@ -197,9 +199,10 @@ impl Transport for MpiTransport {
             Notice::Closed(rank) => Arrival::Closed(rank),
         };
         self.shared.with_link(|link, permit| {
-            // What a wait has just found is handed over at once.
+            // What has been found is handed over at once: where ranks outnumber cores, MPI gives up the core whenever
+            // it finds nothing more.
             if link.notices.is_empty() {
-                link.progress(permit);
+                link.test(permit);
             }
             arrivals.extend(link.notices.drain(..).map(arrival));
         })
@@ -219,12 +222,17 @@ impl Transport for MpiTransport {
             });
             attempt.ok().flatten()
         };
-        if self.spinner.spin_until(deadline, || attempt().is_none()) {
+        if !self.spinner.is_crowded() && self.spinner.spin_until(deadline, || attempt().is_none()) {
             return;
         }
         let start = Instant::now();
+        let mut attempted_at = start;
         while let Some(nap) = attempt().filter(|_| !deadline.has_passed()) {
-            pause(start, nap.min(deadline.remaining()));
+            let has_mpi_yielded = attempted_at.elapsed() > LONGEST_ATTEMPT;
+            if !has_mpi_yielded || start.elapsed() >= EAGER {
+                pause(start, nap.min(deadline.remaining()));
+            }
+            attempted_at = Instant::now();
         }
     }
 }

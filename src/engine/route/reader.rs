@@ -57,15 +57,15 @@ impl<'a, 'r> Reader<'a, 'r> {
         self.serve(demand, Ok(buffer))
     }
 
-    /// Lets the store read straight into the caller's buffer, if the window is one piece there and in the file.
+    /// Lets the store read straight into the caller's buffer, if the window is one stretch there and a few long pieces
+    /// in the file.
     fn load_in_place(&mut self, demand: &Demand) -> bool {
         let [share] = &demand.own[..] else { return false };
         if !demand.others.is_empty() || self.context.regions.reach(&demand.window) {
             return false;
         }
-        let Some(piece) = share.as_one_piece() else { return false };
         let Some(bytes) = self.sinks[share.entry].as_bytes_mut(share.stream.clone()) else { return false };
-        let outcome = self.store.load_in_place(piece.start, bytes);
+        let outcome = self.store.load_in_place(share, bytes);
         // After a failure there is nothing left to do for the window either.
         self.context.status.check(outcome).unwrap_or(true)
     }

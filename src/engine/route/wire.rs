@@ -22,7 +22,8 @@ const SMALL_SHAPE_BYTES: usize = 4096;
 // How a share is described. Values from `FIRST_KNOWN` on number the shapes sent earlier over the same edge.
 const SLICE: u64 = 0;
 const NEW_SHAPE: u64 = 1;
-const FIRST_KNOWN: u64 = 2;
+const ONE_PIECE: u64 = 2;
+const FIRST_KNOWN: u64 = 3;
 
 /// In place of the number of shares: the sender could not pack the data, and the call has failed.
 const WITHDRAWN: u64 = u64::MAX;
@@ -110,7 +111,13 @@ impl Describer {
         put(head, sequel.to_word());
         put(head, share::total_bytes(shares) as u64);
         put(head, shares.len() as u64);
-        for Share { layout, stream, .. } in shares {
+        for share @ Share { layout, stream, .. } in shares {
+            if let Some(piece) = share.as_one_piece() {
+                put(head, ONE_PIECE);
+                put(head, piece.start);
+                put(head, share.len_bytes() as u64);
+                continue;
+            }
             if layout.description_bytes() > SMALL_SHAPE_BYTES && !reused_shapes.contains_key(&layout.shape_id()) {
                 put(head, SLICE);
                 put_sized(head, |head| layout.encode_range(stream.clone(), head));
@@ -172,6 +179,10 @@ fn decode_share(rest: &mut Words<'_>, shapes: &mut Vec<Shape>) -> Result<Share> 
     let number = match rest.word()? {
         SLICE => {
             let layout = Layout::decode_range(rest.sized()?)?;
+            return Ok(Share { stream: 0..layout.size(), layout, entry: 0 });
+        }
+        ONE_PIECE => {
+            let layout = Layout::contiguous(rest.word()? as i64, rest.word()?)?;
             return Ok(Share { stream: 0..layout.size(), layout, entry: 0 });
         }
         NEW_SHAPE => {

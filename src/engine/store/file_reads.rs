@@ -8,6 +8,7 @@ use super::access::{self, FileAccess};
 use super::seam::{Loaded, ReadStore, WindowBuffer};
 use crate::engine::policy::{self, Storing};
 use crate::engine::ranges;
+use crate::engine::share::Share;
 use crate::storage::{Direction, Transfer};
 use crate::{Error, Result};
 
@@ -150,11 +151,19 @@ impl ReadStore for FileReads<'_> {
         self.storing.read_gap_bytes
     }
 
-    fn load_in_place(&mut self, offset: u64, bytes: &mut [u8]) -> Result<bool> {
-        if self.storing.direct_alignment.is_some() || bytes.len() as u64 > self.storing.inline_bytes {
+    fn load_in_place(&mut self, share: &Share, bytes: &mut [u8]) -> Result<bool> {
+        let len_bytes = bytes.len() as u64;
+        if self.storing.direct_alignment.is_some() || len_bytes > self.storing.inline_bytes {
             return Ok(false);
         }
-        self.read_exactly(bytes, offset).map(|()| true)
+        if let Some(piece) = share.as_one_piece() {
+            return self.read_exactly(bytes, piece.start).map(|()| true);
+        }
+        // Reading across the gaps would take fewer requests, but copy the gaps once and the pieces twice.
+        if len_bytes / share.estimated_pieces() <= self.storing.read_gap_bytes {
+            return Ok(false);
+        }
+        share.try_for_each_piece(|offset, place| self.read_exactly(&mut bytes[place], offset)).map(|()| true)
     }
 
     fn load(&mut self, token: u64, _window: &Range<u64>, stretches: &[Range<u64>]) -> Option<Result<WindowBuffer>> {

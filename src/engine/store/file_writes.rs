@@ -218,15 +218,10 @@ impl WriteStore for FileWrites<'_> {
         if self.storing.direct_alignment.is_some() || !has_long_pieces || bytes > self.storing.inline_bytes {
             return Ok(false);
         }
-        let mut outcome = Ok(());
         for PackedShare { share, bytes } in shares {
-            share.for_each_piece(|offset, place| {
-                if outcome.is_ok() {
-                    outcome = self.write_now(&bytes[place], offset);
-                }
-            });
+            share.try_for_each_piece(|offset, place| self.write_now(&bytes[place], offset))?;
         }
-        outcome.map(|()| true)
+        Ok(true)
     }
 
     fn buffer_for(&mut self, window: &Range<u64>) -> WindowBuffer {

@@ -87,8 +87,8 @@ pub(in crate::engine) trait ReadStore {
     /// The longest gap between wanted bytes that it would rather load than skip.
     fn gap_bytes(&self) -> u64;
 
-    /// Loads one piece straight into the caller's memory, if that is faster. Returns whether it did.
-    fn load_in_place(&mut self, _offset: u64, _bytes: &mut [u8]) -> Result<bool> {
+    /// Loads a share straight into the caller's memory, if that is faster. Returns whether it did.
+    fn load_in_place(&mut self, _share: &Share, _bytes: &mut [u8]) -> Result<bool> {
         Ok(false)
     }
 
