@@ -15,10 +15,10 @@ pub struct HintArgs {
     /// How many ranks access storage
     #[arg(long, value_name = "N", alias = "num-io-procs")]
     aggregators: Option<String>,
-    /// The stretch of the file that ylib deals to each aggregator in turn
+    /// The length of a storage request; ylib deals these to the aggregators in turn
     #[arg(long, value_name = "SIZE")]
     stripe_size: Option<String>,
-    /// The stripes that a ylib aggregator holds at once
+    /// The stripes that a rank has in flight
     #[arg(long, value_name = "N")]
     blocks_per_cycle: Option<String>,
     /// The most transfers that one rank has in flight

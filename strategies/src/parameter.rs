@@ -32,7 +32,7 @@ pub const PRIORITY: Parameter = Parameter {
     unit: Unit::Count,
     default: None,
     allowed: 0..=1000,
-    help: "replaces the strategy's own bid (1 to 100); 0 switches it off",
+    help: "replaces the strategy's own bid, which is at most 100; 0 switches it off",
 };
 
 /// The number of aggregators.

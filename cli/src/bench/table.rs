@@ -7,10 +7,7 @@ use indicatif::BinaryBytes;
 
 use super::report::{Report, Subject};
 use crate::measure::Phases;
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
+use crate::words::count;
 
 fn milliseconds(seconds: f64) -> String {
     format!("{:.2} ms", seconds * 1e3)
@@ -24,7 +21,7 @@ impl fmt::Display for Report {
         let (figures, run) = (&self.figures, &self.figures.runs[self.figures.median_run]);
 
         let workload = workload.replace(char::is_control, "\u{fffd}");
-        let (calls, ranks) = (counted(*calls, "call"), counted(*ranks as u64, "rank"));
+        let (calls, ranks) = (count(*calls, "call"), count(*ranks, "rank"));
         row("workload", format!("{workload}: {} in {calls} by {ranks} ({transport})", BinaryBytes(*bytes)))?;
         if let Some(machine) = simulated {
             row("simulated", machine.to_string())?;
@@ -60,22 +57,22 @@ impl fmt::Display for Report {
         }
 
         let which = if self.subject.calls > 1 { " in the largest call" } else { "" };
-        row("strategy", format!("{}, {}{which}", run.strategy, counted(run.aggregators as u64, "aggregator")))?;
+        row("strategy", format!("{}, {}{which}", run.strategy, count(run.aggregators, "aggregator")))?;
         let (messages, exchanged) = (run.messages_per_rank_and_call, BinaryBytes(run.exchanged_bytes));
         let layouts = BinaryBytes(run.layout_bytes);
         row("exchange", format!("{messages:.1} messages per rank and call; {exchanged} in all, {layouts} of layouts"))?;
         if run.most_remote_messages > 0 {
-            let messages = counted(run.most_remote_messages as u64, "message");
+            let messages = count(run.most_remote_messages, "message");
             row("", format!("up to {messages} from other nodes for a window"))?;
         }
         row(
             "back end",
-            format!("{}; a rank had up to {} in flight", run.backend, counted(run.most_in_flight as u64, "transfer")),
+            format!("{}; a rank had up to {} in flight", run.backend, count(run.most_in_flight, "transfer")),
         )?;
         let [direct, buffered, mapped] = [run.direct_bytes, run.buffered_bytes, run.mapped_bytes].map(BinaryBytes);
         let label = if self.subject.calls > 1 { "the largest call: " } else { "" };
         row("paths", format!("{direct} direct, {buffered} buffered, {mapped} mapped ({label}{})", run.direct_reason))?;
-        let sizes = run.transfer_sizes.iter().rev().map(|(&size, count)| format!("{count} x {}+", format_size(size)));
+        let sizes = run.transfer_sizes.iter().rev().map(|(&size, times)| format!("{times} x {}+", format_size(size)));
         row("transfers", sizes.collect::<Vec<_>>().join(", "))?;
         if let Some(path) = &self.kept {
             row("file", path.clone())?;
