@@ -14,7 +14,7 @@ use super::policy::{self, ShortPiece, Storing};
 use super::ranges;
 use super::regions::Regions;
 use super::route::{self, Reader, Writer, overlapping, small};
-use super::setup::{Setup, Shared};
+use super::setup::Setup;
 use super::share::Entry;
 use super::statistics::{LargestCall, Report, Statistics};
 use super::status::Phase;
@@ -136,8 +136,8 @@ impl Engine {
     /// An independent write of one short piece, for which agreeing and planning would take longer than the system
     /// call. `None` if it has to be an ordinary call after all.
     pub(crate) fn write_piece(&mut self, offset: u64, bytes: &[u8]) -> Option<Result<Report>> {
-        self.run_piece(bytes.len(), |access, shared, piece| {
-            let _gate = shared.sieve_gate.read().unwrap_or_else(PoisonError::into_inner);
+        self.run_piece(bytes.len(), |access, Setup { shared, hints, .. }, piece| {
+            let _gate = hints.sole_writer.then(|| shared.sieve_gate.read().unwrap_or_else(PoisonError::into_inner));
             let written = access.write_now(bytes, offset);
             shared.wrote_alone.store(true, Ordering::Release);
             written?;
@@ -155,13 +155,13 @@ impl Engine {
     fn run_piece(
         &mut self,
         len_bytes: usize,
-        transfer: impl FnOnce(&mut FileAccess, &Shared, &ShortPiece) -> Result<usize>,
+        transfer: impl FnOnce(&mut FileAccess, &Setup, &ShortPiece) -> Result<usize>,
     ) -> Option<Result<Report>> {
         let Target { setup, is_collective, is_atomic, .. } = &self.target;
         let piece = policy::short_piece(len_bytes as u64, setup.file.geometry(), &setup.hints);
         let piece = piece.filter(|_| !is_collective && !is_atomic)?;
         let status = &mut self.participant.status;
-        let moved = status.run_piece(self.times_every_piece, || transfer(&mut self.access, &setup.shared, &piece));
+        let moved = status.run_piece(self.times_every_piece, || transfer(&mut self.access, setup, &piece));
         let moved = moved.map_err(|error| setup.own(error));
         status.totals.direct_reason = piece.direct_reason.into();
         Some(moved.map(|moved_bytes| self.report(moved_bytes as u64, moved_bytes as u64, INDEPENDENT, 1)))

@@ -34,7 +34,7 @@ const SPARSE_ONE_IN: u64 = 16;
 /// From this size on, allocating a write's blocks at once is cheaper than allocating them page by page.
 const ALLOCATED_CALL_BYTES: u64 = 256 * KIB;
 /// Pieces that start this close together touch every block, so allocating their whole range wastes no space.
-const ALLOCATED_PITCH_BYTES: u64 = KIB;
+const ALLOCATED_PITCH_BYTES: u64 = 2 * KIB;
 /// Write-back starts whenever this much has been written to the page cache, so that `sync` finds little left.
 const WRITEBACK_BYTES: u64 = MIB;
 /// Mapping a cell costs as much as about a hundred system calls, so it pays from this many pieces in the cell on.

@@ -168,3 +168,19 @@ fn ranks_that_share_a_cell_have_it_mapped_by_an_aggregator() {
     let records = [[b'A'; 512], [0; 512]].concat().repeat(4096);
     assert_same_bytes(&scratch.bytes(), &records[..records.len() - 512], "the file");
 }
+
+#[test]
+fn a_read_of_long_pieces_skips_gaps_that_are_as_long() {
+    const PIECE_BYTES: usize = 40_000;
+    let scratch = Scratch::new();
+    let contents: Vec<u8> = (0..100 * PIECE_BYTES).map(|offset| (offset % 251) as u8).collect();
+    std::fs::write(&scratch.path, &contents).unwrap();
+    let every_other = Datatype::byte().contiguous(PIECE_BYTES as u64).unwrap().resized(0, 2 * PIECE_BYTES as i64);
+    let mut file = File::open(&fcoll::Communicator::solo(), &scratch.path).unwrap();
+    file.set_view(0, &every_other.unwrap()).unwrap();
+    let mut pieces = vec![0_u8; contents.len() / 2];
+    file.read(&mut pieces).unwrap();
+    assert_same_bytes(&pieces, &contents.chunks(PIECE_BYTES).step_by(2).collect::<Vec<_>>().concat(), "pieces");
+    // A window's edge can cut a piece short enough for a gap beside it to be read across.
+    assert!(file.statistics().bytes_stored <= (pieces.len() + 4 * PIECE_BYTES) as u64);
+}

@@ -27,7 +27,12 @@ pub fn reductions(comm: &Communicator) -> Result<()> {
     expect("an allreduce", &comm.allreduce(vec![rank], join)?, &all)?;
     expect("a scan", &comm.scan(vec![rank], join)?[..], &all[..=rank])?;
     expect("an exclusive scan", comm.exclusive_scan(vec![rank], join)?.as_deref(), (rank > 0).then(|| &all[..rank]))?;
-    expect("a decision", comm.agree("check", vec![rank], join, |total| (rank, total))?, (0, all))
+    expect("a decision", comm.agree("check", vec![rank], join, |total| (rank, total))?, (0, all.clone()))?;
+    for unclear_rank in [None, Some(0), Some(comm.size() / 2), Some(comm.size() - 1), None] {
+        let decision = comm.agree_unless_clear("check", unclear_rank != Some(rank), vec![rank], join, |total| total)?;
+        expect("a decision unless all are clear", decision.as_ref(), unclear_rank.map(|_| &all))?;
+    }
+    Ok(())
 }
 
 /// Short and long values take different routes.

@@ -27,6 +27,7 @@ pub fn mismatched_calls(comm: &Communicator) -> Result<()> {
         let outcome = if is_odd { comm.scan(1, |a, b| a + b).map(drop) } else { comm.barrier() };
         let error = expect_verdict(comm, outcome, ErrorKind::Mismatch)?;
         expect("whether both calls are named", ["`scan`", "`barrier`"].map(|c| error.cause().contains(c)), [true; 2])?;
+        expect_verdict(comm, comm.all_succeed(if is_odd { "one" } else { "another" }, Ok(())), ErrorKind::Mismatch)?;
         expect_verdict(comm, comm.broadcast(usize::from(is_odd), 0), ErrorKind::Mismatch)?;
         let outcome = if is_odd { comm.duplicate().map(drop) } else { comm.sparse_exchange(vec![(0, 1)]).map(drop) };
         expect_verdict(comm, outcome, ErrorKind::Mismatch)?;
@@ -39,6 +40,7 @@ pub fn bad_arguments(comm: &Communicator) -> Result<()> {
     let slip = usize::from(comm.rank() == last);
     expect_verdict(comm, comm.gather(size, 0), ErrorKind::InvalidInput)?;
     let outcomes = [
+        comm.all_succeed("check", if slip > 0 { Err(Error::invalid("a slip").on_rank(last)) } else { Ok(()) }),
         comm.sparse_exchange(vec![(slip * size, ())]).map(drop),
         comm.all_to_all_v(vec![0; size + slip]).map(drop),
         comm.graph(&[0], Some(&vec![1; 1 + slip])).map(drop),
