@@ -136,7 +136,7 @@ impl Checkpoint {
         let rows = reader.locate(request).and_then(|arrays| arrays[0].own_rows());
         let comm = self.file.communicator();
         let own = rows.as_ref().map(drop).map_err(|error| error.clone().on_rank(comm.rank()));
-        let rows = comm.settle("measure a share", own, || Ok(())).and(rows);
+        let rows = comm.all_succeed("measure a share", own).and(rows);
         self.note(rows.map(|rows| rows.elements()))
     }
 
@@ -283,7 +283,7 @@ impl<'c> Reader<'c> {
         let misfits = Misfits::default();
         let pieces: Result<Vec<_>> = arrays.into_iter().map(|array| array.into_pieces(&misfits)).collect();
         self.read(pieces.map(|pieces| pieces.into_iter().flatten().collect()))?;
-        comm.settle("finish a restore", misfits.verdict().map_err(|misfit| misfit.on_rank(comm.rank())), || Ok(()))
+        comm.all_succeed("finish a restore", misfits.verdict().map_err(|misfit| misfit.on_rank(comm.rank())))
     }
 
     /// Reads this rank's pieces, unless any rank brings an error.

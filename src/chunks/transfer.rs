@@ -270,7 +270,7 @@ impl Chunks {
     }
 
     fn settle(&self, own: Result<()>) -> Result<()> {
-        self.comm.settle("end a cycle of chunks", own.map_err(|error| error.on_rank(self.comm.rank())), || Ok(()))
+        self.comm.all_succeed("end a cycle of chunks", own.map_err(|error| error.on_rank(self.comm.rank())))
     }
 }
 

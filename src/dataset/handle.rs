@@ -138,7 +138,7 @@ impl Dataset {
     /// Makes everything so far survive a power cut, and shows the new steps to readers.
     pub fn sync(&mut self) -> Result<()> {
         self.call(CallKind::Sync, |dataset| {
-            dataset.session.comm.settle("sync a dataset", Ok(()), || Ok(()))?;
+            dataset.session.comm.all_succeed("sync a dataset", Ok(()))?;
             dataset.session.sync()
         })
     }
@@ -225,9 +225,9 @@ impl Dataset {
         let misfits = Misfits::default();
         let read = Read { comm: &comm, variables: &self.variables, steps: self.steps, step, misfits: &misfits };
         let pieces = read.pieces(request).map_err(own);
-        comm.settle("read from a dataset", pieces.as_ref().map(drop).map_err(Error::clone), || Ok(()))?;
+        comm.all_succeed("read from a dataset", pieces.as_ref().map(drop).map_err(Error::clone))?;
         self.session.read(|file| file.read(pieces?))?;
-        comm.settle("convert what was read", misfits.verdict().map_err(own), || Ok(()))
+        comm.all_succeed("convert what was read", misfits.verdict().map_err(own))
     }
 }
 

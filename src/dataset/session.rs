@@ -98,7 +98,7 @@ impl Session {
 
     pub fn close(&mut self) -> Result<()> {
         let synced = self.begin_call().and_then(|()| {
-            self.comm.settle("close a dataset", Ok(()), || Ok(()))?;
+            self.comm.all_succeed("close a dataset", Ok(()))?;
             self.sync()
         });
         let file = synced.and_then(|()| self.take_file());

@@ -79,7 +79,7 @@ impl StoredArray {
             true => misfits.verdict().map_err(|misfit| misfit.on_rank(comm.rank())),
             false => Err(Error::new(ErrorKind::Damaged, "the file ends inside the array")),
         };
-        comm.settle("read an array", own, || Ok(())).map_err(|error| error.in_file(file.path()))?;
+        comm.all_succeed("read an array", own).map_err(|error| error.in_file(file.path()))?;
         Ok(report)
     }
 

@@ -60,7 +60,7 @@ impl<I: ChunkIndex> SharedFile<I> {
     pub fn file(&mut self) -> Result<&mut File> {
         let comm = self.file.communicator();
         let finished = self.writes.finish().map_err(|error| error.on_rank(comm.rank()));
-        comm.settle("finish writing chunks", finished, || Ok(()))?;
+        comm.all_succeed("finish writing chunks", finished)?;
         self.unfinished_runs.clear();
         Ok(&mut self.file)
     }

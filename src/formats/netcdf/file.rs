@@ -256,7 +256,7 @@ impl FormatFile for NetcdfFile {
             true => Ok(()),
             false => Err(Error::new(ErrorKind::Damaged, "the file was cut short while it was open")),
         };
-        self.comm.settle("read a netCDF file", own, || Ok(()))
+        self.comm.all_succeed("read a netCDF file", own)
     }
 
     fn sync(&mut self) -> Result<()> {

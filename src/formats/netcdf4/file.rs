@@ -167,7 +167,7 @@ impl OpenFile {
             // A read stops quietly at the end of the file.
             let is_whole = self.store.file()?.read_batch_all(batch)?.bytes == wanted_bytes;
             let own = if is_whole { Ok(()) } else { Err(damaged("the file was cut short while it was open")) };
-            self.comm.settle("read contiguous variables", own, || Ok(()))?;
+            self.comm.all_succeed("read contiguous variables", own)?;
         }
         self.chunks.read(chunked.into(), &mut self.store)
     }
