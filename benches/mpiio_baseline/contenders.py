@@ -29,23 +29,23 @@ ENVIRONMENT = {
 
 @dataclass(frozen=True)
 class Mpi:
-    """An MPI library with replay.c built for it, and whatever of fcoll's was built for it too."""
+    """An MPI library with a benchmark program built for it, and whatever of fcoll's was built for it too."""
 
     name: str
     mpiexec: str
-    replay: Path
+    program: Path
     environment: dict[str, str]
     fcoll: str | None
     preload: str | None
 
     @staticmethod
-    def build(description: str, program: Path) -> "Mpi":
-        """From `MPICC[,fcoll=PROGRAM][,preload=LIBRARY]`."""
+    def build(description: str, source: str, program: Path) -> "Mpi":
+        """Compiles `source` into `program`, for `MPICC[,fcoll=PROGRAM][,preload=LIBRARY]`."""
         mpicc, *extras = description.split(",")
         paths = {key: os.path.abspath(path) for key, _, path in (extra.partition("=") for extra in extras)}
         if unknown := paths.keys() - {"fcoll", "preload"}:
             raise ValueError(f"--mpi {description}: `{unknown.pop()}` is neither fcoll= nor preload=")
-        subprocess.run([mpicc, "-O2", SOURCES / "replay.c", "-o", program], env=ENVIRONMENT, check=True)
+        subprocess.run([mpicc, "-O2", SOURCES / source, "-o", program], env=ENVIRONMENT, check=True)
         # Not every compiler wrapper records where its library is.
         flags = shlex.split(subprocess.check_output([mpicc, "-show"], env=ENVIRONMENT, text=True))
         libraries = [flag[2:] for flag in flags if flag.startswith("-L")] + [os.environ.get("LD_LIBRARY_PATH", "")]
@@ -117,7 +117,7 @@ class Field:
     def build(fcoll: Path, transports: list[str], mpis: list[str], settings: list[str], directory: Path) -> "Field":
         """Compiles the C programs into `directory`."""
         subprocess.run(["cc", "-O2", "-pthread", SOURCES / "device.c", "-o", directory / "device"], check=True)
-        built = [Mpi.build(description, directory / f"replay-{index}") for index, description in enumerate(mpis)]
+        built = [Mpi.build(mpi, "replay.c", directory / f"replay-{index}") for index, mpi in enumerate(mpis)]
         return Field(fcoll.resolve(), transports, built, settings, directory / "device")
 
     def contenders(self, case: Case, read: bool, export: Path, file: Path) -> list[Contender]:
@@ -137,7 +137,7 @@ class Field:
         found = [Contender(DEVICE, [self.device, file, str(size["bytes"]), operation])]
         for mpi in self.mpis:
             launch = [mpi.mpiexec, "-n", str(size["ranks"])]
-            replay: list[str | Path] = [mpi.replay, export, file, *case.replay_words(read)]
+            replay: list[str | Path] = [mpi.program, export, file, *case.replay_words(read)]
             if "default" in self.settings:
                 found.append(Contender(mpi.name, [*launch, *replay], mpi.environment, check))
             if "tuned" in self.settings:

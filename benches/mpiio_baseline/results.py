@@ -118,9 +118,15 @@ def table(rows: list[Row]) -> str:
         our_mib = max((run.extra_mib_per_rank for name, run in row.runs.items() if is_ours(name)), default=0)
         lines.append([row.case, *speeds, *ratios, f"{best.extra_mib_per_rank:.0f}" if best else "-", f"{our_mib:.0f}"])
     lines.append(["geometric mean", *[""] * len(names), *(mean_ratio(rows, name) for name in ours), "", ""])
+    return markdown(lines)
+
+
+def markdown(lines: list[list[str]]) -> str:
+    """A table whose first line is its heading. All columns but the first are aligned as numbers."""
     widths = [max(map(len, column)) for column in zip(*lines)]
-    lines.insert(1, ["-" * widths[0], *(":".rjust(width, "-") for width in widths[1:])])
-    cells = [[line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])] for line in lines]
+    rule = ["-" * widths[0], *(":".rjust(width, "-") for width in widths[1:])]
+    ruled = [lines[0], rule, *lines[1:]]
+    cells = [[line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])] for line in ruled]
     return "\n".join(f"| {' | '.join(line)} |" for line in cells)
 
 
