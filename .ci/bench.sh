@@ -28,3 +28,4 @@ if grep '"failure": "[a-z]' "$scratch/results"; then
 fi
 compare --load "$scratch/results" --cases '*' --operations write,read --chart "$scratch/chart.svg" | grep 'over 13 cases'
 grep -q '<svg' "$scratch/chart.svg"
+python benches/mpiio_baseline/small_calls.py --mpi mpicc.openmpi --calls 100 --repeats 1 --dir "$scratch" | grep 'open and close'
