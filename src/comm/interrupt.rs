@@ -30,7 +30,8 @@ thread_local! {
 /// let give_up = || Err(Error::new(ErrorKind::PeerFailed, "interrupted"));
 /// let verdict = fcoll::comm::interruptible(give_up, || ranks[0].barrier());
 /// assert_eq!(verdict.unwrap_err().to_string(), "rank 0: interrupted");
-/// assert!(ranks[1].barrier().is_err());
+/// // Rank 0 had entered that barrier, so rank 1 may pass it. It cannot pass another.
+/// assert!(ranks[1].barrier().and_then(|()| ranks[1].barrier()).is_err());
 /// ```
 pub fn interruptible<T>(check: impl Fn() -> Result<()> + 'static, work: impl FnOnce() -> T) -> T {
     let _outer = Restorer(CHECK.replace(Some(Rc::new(check))));
