@@ -61,6 +61,8 @@ const LOCAL_DEPTH: u64 = 4;
 const SHARED_IN_FLIGHT_BYTES: u64 = 16 * MIB;
 /// Ranks that all move their own bytes share their node's link, so together they have no more in flight than this.
 const SHARED_NODE_IN_FLIGHT_BYTES: u64 = 128 * MIB;
+/// A client's reading ahead takes a few round trips to get going, so it repays only a sweep of this length.
+const SWEEP_BYTES: u64 = 8 * MIB;
 /// A storage target needs one request to work on, and one on its way.
 const REQUESTS_PER_TARGET: u64 = 2;
 /// No cycle that the engine chooses holds more than this, unless two windows are already longer.
@@ -154,6 +156,8 @@ pub(super) struct Storing {
     pub(super) inline_bytes: u64,
     /// The same for a read into a window.
     pub(super) inline_window_read_bytes: u64,
+    /// Whether windows that follow each other are read one at a time, if the file system's client reads ahead of them.
+    pub(super) may_sweep: bool,
     /// If write-back is started early: after how many buffered bytes.
     pub(super) writeback_bytes: Option<u64>,
     /// The windows that storage works on at once.
@@ -181,6 +185,7 @@ impl Storing {
         read_gap_bytes: u64::MAX,
         inline_bytes: u64::MAX,
         inline_window_read_bytes: u64::MAX,
+        may_sweep: false,
         writeback_bytes: None,
         windows_in_flight: 1,
         windows_held: 1,
@@ -363,12 +368,13 @@ pub(super) fn storing(
     // The edge of a direct call should reach the device while that is still busy, and not at the sync.
     let writeback_bytes = if direct.applies { LONG_PIECE_BYTES } else { WRITEBACK_BYTES };
     let is_direct_by_choice = direct.applies && terms.is_write() && hints.direct.is_none();
-    let writers = if cycle.aggregators > 0 { cycle.aggregators } else { terms.facts.active_ranks };
-    let writers_per_node = writers.div_ceil(machine.node_count()).max(1) as u64;
+    let movers = if cycle.aggregators > 0 { cycle.aggregators } else { terms.facts.active_ranks };
+    let movers_per_node = movers.div_ceil(machine.node_count()).max(1) as u64;
+    let has_long_sweeps = terms.stored_bytes >= SWEEP_BYTES * movers as u64;
     Storing {
         direct_alignment: geometry.direct_alignment.filter(|_| direct.applies),
         direct_reason: direct.reason,
-        cached_bytes_per_second: is_direct_by_choice.then_some(PAGE_CACHE_BYTES_PER_SECOND / writers_per_node),
+        cached_bytes_per_second: is_direct_by_choice.then_some(PAGE_CACHE_BYTES_PER_SECOND / movers_per_node),
         maps: maps_cells(terms, hints),
         is_extended: terms.is_extended,
         sieve_gap_bytes: sieves.then_some(read_gap_bytes / SIEVE_GAP_DIVISOR),
@@ -379,6 +385,7 @@ pub(super) fn storing(
         read_gap_bytes,
         inline_bytes,
         inline_window_read_bytes,
+        may_sweep: has_long_sweeps && !has_holes && !is_depth_chosen && !direct.applies,
         writeback_bytes: geometry.direct_by_default.then_some(writeback_bytes),
         windows_in_flight: windows_in_flight as usize,
         windows_held: windows_held as usize,

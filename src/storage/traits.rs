@@ -127,6 +127,12 @@ pub trait StorageFile: Send + Sync {
         false
     }
 
+    /// Whether the file system's client will read far ahead of blocking reads that follow each other from `offset` on, so
+    /// that they are faster than several at once. Only large reads ask, and finding out may take a round trip or two.
+    fn reads_ahead_from(&self, _offset: u64) -> bool {
+        false
+    }
+
     /// Writes some of `bytes`, with no need for alignment, and returns how many.
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
 

@@ -13,4 +13,5 @@ mod schedules;
 mod scripted;
 mod slow_device;
 mod support;
+mod sweeps;
 mod sync;

@@ -1,5 +1,5 @@
 //! A storage of a user's own, in safe code: another one, with a script for its first writes and
-//! perhaps a slow device.
+//! perhaps a slow device or a client that reads ahead.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -22,11 +22,17 @@ pub struct Scripted<T> {
     script: Script,
     /// What each direct transfer takes.
     device_time: Duration,
+    reads_ahead: bool,
 }
 
 impl<S> Scripted<S> {
     pub fn new(inner: S, script: impl IntoIterator<Item = io::Result<usize>>) -> Self {
-        Self { inner, script: Arc::new(Mutex::new(script.into_iter().collect())), device_time: Duration::ZERO }
+        let script = Arc::new(Mutex::new(script.into_iter().collect()));
+        Self { inner, script, device_time: Duration::ZERO, reads_ahead: false }
+    }
+
+    pub fn reading_ahead(self, reads_ahead: bool) -> Self {
+        Self { reads_ahead, ..self }
     }
 
     pub fn with_device_time(self, device_time: Duration) -> Self {
@@ -48,6 +54,7 @@ impl<S: Storage> Storage for Scripted<S> {
             inner: self.inner.open(path, mode)?,
             script: self.script.clone(),
             device_time: self.device_time,
+            reads_ahead: self.reads_ahead,
         }))
     }
 
@@ -95,6 +102,10 @@ impl StorageFile for Scripted<Arc<dyn StorageFile>> {
 
     fn close(&self) -> io::Result<()> {
         self.inner.close()
+    }
+
+    fn reads_ahead_from(&self, _offset: u64) -> bool {
+        self.reads_ahead
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {

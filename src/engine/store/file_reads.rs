@@ -16,6 +16,15 @@ pub(in crate::engine) struct FileReads<'a> {
     access: &'a mut FileAccess,
     storing: Storing,
     loading: Vec<Loading>,
+    sweep: Sweep,
+}
+
+/// Reads of which each begins where the last one ended. A client that reads ahead of those hides the round trips by
+/// itself, and stops doing so if several reads reach it at once.
+enum Sweep {
+    NotBegun,
+    Reached(u64),
+    Over,
 }
 
 /// A window whose transfers are in the queue. They all carry its token.
@@ -31,7 +40,19 @@ struct Loading {
 
 impl<'a> FileReads<'a> {
     pub(in crate::engine) fn new(access: &'a mut FileAccess, storing: Storing) -> Self {
-        Self { access, storing, loading: Vec::new() }
+        let sweep = if storing.may_sweep { Sweep::NotBegun } else { Sweep::Over };
+        Self { access, storing, loading: Vec::new(), sweep }
+    }
+
+    /// Takes `range` as the next read of the sweep, or ends the sweep. Returns whether it goes on.
+    fn sweeps(&mut self, range: &Range<u64>) -> bool {
+        let goes_on = match self.sweep {
+            Sweep::NotBegun => self.access.file.reads_ahead_from(range.start),
+            Sweep::Reached(offset) => offset == range.start,
+            Sweep::Over => false,
+        };
+        self.sweep = if goes_on { Sweep::Reached(range.end) } else { Sweep::Over };
+        goes_on
     }
 
     /// Reads all of `range` at once, unless the file ends before it does.
@@ -75,7 +96,8 @@ impl<'a> FileReads<'a> {
         let direct_range = self.direct_range(stretch);
         let direct = direct_range.is_some();
         let mut buffer = WindowBuffer::take(&mut self.access.windows, direct_range.unwrap_or(stretch.clone()));
-        if !direct && ranges::len(stretch) <= self.storing.inline_window_read_bytes {
+        let is_short = !direct && ranges::len(stretch) <= self.storing.inline_window_read_bytes;
+        if is_short || self.sweeps(stretch) {
             self.read_exactly(buffer.at_mut(stretch), stretch.start)?;
             return Ok(Some(buffer));
         }
@@ -153,14 +175,14 @@ impl ReadStore for FileReads<'_> {
 
     fn load_in_place(&mut self, share: &Share, bytes: &mut [u8]) -> Result<bool> {
         let len_bytes = bytes.len() as u64;
-        if self.storing.direct_alignment.is_some() || len_bytes > self.storing.inline_bytes {
-            return Ok(false);
-        }
-        if let Some(piece) = share.as_one_piece() {
+        let is_short = self.storing.direct_alignment.is_none() && len_bytes <= self.storing.inline_bytes;
+        if let Some(piece) = share.as_one_piece()
+            && (is_short || self.sweeps(&piece))
+        {
             return self.read_exactly(bytes, piece.start).map(|()| true);
         }
         // Reading across the gaps would take fewer requests, but copy the gaps once and the pieces twice.
-        if len_bytes / share.estimated_pieces() <= self.storing.read_gap_bytes {
+        if !is_short || len_bytes / share.estimated_pieces() <= self.storing.read_gap_bytes {
             return Ok(false);
         }
         share.try_for_each_piece(|offset, place| self.read_exactly(&mut bytes[place], offset)).map(|()| true)

@@ -1,19 +1,45 @@
-//! Reads and sets a file's layout on CephFS, through attributes that the kernel's client and ceph-fuse both offer.
+//! What is particular to CephFS: a file's layout, and whether its client reads ahead.
 
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
+use std::time::{Duration, Instant};
 
-use rustix::fs::XattrFlags;
+use rustix::fs::{OFlags, XattrFlags};
 
 use super::attributes;
 use crate::storage::{StripeCount, Stripes, Striping};
 
+/// The kernel's client and ceph-fuse both offer it.
 /// Its value reads `stripe_unit=4194304 stripe_count=1 object_size=4194304 pool=data`.
 const LAYOUT_ATTRIBUTE: &str = "ceph.file.layout";
 /// `CEPH_MIN_STRIPE_UNIT`, of which every stripe is a multiple.
 const STRIPE_STEP_BYTES: u64 = 64 << 10;
 /// The metadata server accepts more, but by default the object stores then refuse writes of over 90 MiB.
 const LARGEST_STRIPE_BYTES: u64 = 64 << 20;
+/// ceph-fuse answers from its cache several times as fast as this. If a store answers as quickly, so little waiting is
+/// left to overlap that mistaking it for the cache costs little.
+const CACHED_ANSWER: Duration = Duration::from_micros(200);
+/// A busy client is late with some answers, so it is asked again for this long.
+const ASKING_TIME: Duration = Duration::from_millis(3);
+
+/// Whether ceph-fuse reads ahead in `file`. It does so only while it may cache the file, which any writer on another
+/// client prevents. No call reveals that, but a byte that is read again comes quickly if it is cached.
+pub(super) fn client_reads_ahead(file: &File, offset: u64) -> bool {
+    // If this rank may write, so may the others, and they are about to open the file on their clients.
+    let is_read_only = rustix::fs::fcntl_getfl(file).is_ok_and(|flags| flags & OFlags::RWMODE == OFlags::RDONLY);
+    if !is_read_only || file.read_at(&mut [0], offset).is_err() {
+        return false;
+    }
+    let first_answered = Instant::now();
+    while first_answered.elapsed() < ASKING_TIME {
+        let asked = Instant::now();
+        if file.read_at(&mut [0], offset).is_ok() && asked.elapsed() <= CACHED_ANSWER {
+            return true;
+        }
+    }
+    false
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Layout {

@@ -95,6 +95,10 @@ impl StorageFile for DeferredFile {
         }
     }
 
+    fn reads_ahead_from(&self, offset: u64) -> bool {
+        self.file().is_ok_and(|file| file.reads_ahead_from(offset))
+    }
+
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
         self.file()?.write_at(bytes, offset)
     }

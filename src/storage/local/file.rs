@@ -179,6 +179,12 @@ impl StorageFile for LocalFile {
         system::is_cached(self.file(), offset)
     }
 
+    #[cfg(target_os = "linux")]
+    fn reads_ahead_from(&self, offset: u64) -> bool {
+        let is_ceph_fuse = self.geometry.file_system == crate::storage::CEPH && self.staleness >= Staleness::Pages;
+        is_ceph_fuse && super::ceph::client_reads_ahead(self.file(), offset)
+    }
+
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
         self.file().write_at(bytes, offset)
     }

@@ -117,6 +117,10 @@ impl<F: ClientFile> StorageFile for CoherentFile<F> {
         }
     }
 
+    fn reads_ahead_from(&self, offset: u64) -> bool {
+        self.file.reads_ahead_from(offset)
+    }
+
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
         let written_bytes = self.file.write_at(bytes, offset)?;
         self.flush_buffers()?;
