@@ -61,7 +61,7 @@ const LOCAL_DEPTH: u64 = 4;
 const SHARED_IN_FLIGHT_BYTES: u64 = 16 * MIB;
 /// Ranks that all move their own bytes share their node's link, so together they have no more in flight than this.
 const SHARED_NODE_IN_FLIGHT_BYTES: u64 = 128 * MIB;
-/// A client's reading ahead takes a few round trips to get going, so it repays only a sweep of this length.
+/// Reading far ahead takes a while to get going and runs past the end, so it repays only a sweep of this length.
 const SWEEP_BYTES: u64 = 8 * MIB;
 /// A storage target needs one request to work on, and one on its way.
 const REQUESTS_PER_TARGET: u64 = 2;
@@ -158,6 +158,8 @@ pub(super) struct Storing {
     pub(super) inline_window_read_bytes: u64,
     /// Whether windows that follow each other are read one at a time, if the file system's client reads ahead of them.
     pub(super) may_sweep: bool,
+    /// Whether a read brings the file into the page cache in whole cells.
+    pub(super) loads_cells: bool,
     /// If write-back is started early: after how many buffered bytes.
     pub(super) writeback_bytes: Option<u64>,
     /// The windows that storage works on at once.
@@ -186,6 +188,7 @@ impl Storing {
         inline_bytes: u64::MAX,
         inline_window_read_bytes: u64::MAX,
         may_sweep: false,
+        loads_cells: false,
         writeback_bytes: None,
         windows_in_flight: 1,
         windows_held: 1,
@@ -361,7 +364,8 @@ pub(super) fn storing(
     };
     // A read of cached bytes is only a copy. One across short holes sweeps its range in order, so the kernel's reading
     // ahead keeps the device busy, and several such reads at once would only upset that.
-    let needs_no_overlap = terms.is_cached || (has_short_pieces_and_holes(terms) && !is_sparse(terms));
+    let crosses_short_holes = has_short_pieces_and_holes(terms) && !is_sparse(terms);
+    let needs_no_overlap = terms.is_cached || crosses_short_holes;
     let inline_window_read_bytes =
         if geometry.local && !needs_no_overlap { inline_bytes.min(LOCAL_QUEUED_READ_BYTES) } else { inline_bytes };
     let read_gap_bytes = if geometry.local { LOCAL_GAP_BYTES } else { SHARED_GAP_BYTES };
@@ -371,6 +375,8 @@ pub(super) fn storing(
     let movers = if cycle.aggregators > 0 { cycle.aggregators } else { terms.facts.active_ranks };
     let movers_per_node = movers.div_ceil(machine.node_count()).max(1) as u64;
     let has_long_sweeps = terms.stored_bytes >= SWEEP_BYTES * movers as u64;
+    // On tmpfs a fault would fill a hole with memory.
+    let is_on_device = geometry.direct_by_default && !terms.is_cached;
     Storing {
         direct_alignment: geometry.direct_alignment.filter(|_| direct.applies),
         direct_reason: direct.reason,
@@ -386,6 +392,7 @@ pub(super) fn storing(
         inline_bytes,
         inline_window_read_bytes,
         may_sweep: has_long_sweeps && !has_holes && !is_depth_chosen && !direct.applies,
+        loads_cells: has_long_sweeps && crosses_short_holes && is_on_device && hints.mapping,
         writeback_bytes: geometry.direct_by_default.then_some(writeback_bytes),
         windows_in_flight: windows_in_flight as usize,
         windows_held: windows_held as usize,

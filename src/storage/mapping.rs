@@ -1,4 +1,5 @@
-//! A shared mapping of a file, for writing short pieces without touching the bytes between them.
+//! A shared mapping of a file, for writing short pieces without touching the bytes between them, and for bringing the
+//! file into the page cache in huge pages.
 //!
 //! This process never loads from the mapping or stores into it. The kernel copies the pieces there, in a `preadv` from
 //! a file in memory, so a file that shrinks or a disk that fills up gives an error and never SIGBUS.
@@ -82,6 +83,16 @@ impl Mapping {
         let outcome = outcome.and_then(|()| delivery.flush());
         self.courier.keep(courier);
         outcome
+    }
+
+    /// Brings the cell around `offset` into the page cache as one huge page, and starts on the cells after it. Only a
+    /// fault can ask for that; ordinary reading ahead puts a cell together from scraps of memory, at an erratic speed.
+    pub(crate) fn load_cell(&self, offset: u64) {
+        let Some(descriptor) = self.file.mappable(Direction::Read) else { return };
+        let cell_start = offset - offset % CELL_BYTES;
+        let cell = MmapOptions::new().offset(cell_start).len(CELL_BYTES as usize).map_raw_read_only(&descriptor);
+        // The read that follows works without this, and reports whatever is wrong with the file.
+        let _ = cell.and_then(|cell| system::load_as_huge_page(&cell));
     }
 
     /// Starts writing back the cell at `cell_start` if as many bytes have been stored in it as it has. Its holes have
@@ -229,6 +240,11 @@ mod system {
         pages.advise(Advice::Random)
     }
 
+    pub(super) fn load_as_huge_page(cell: &MmapRaw) -> io::Result<()> {
+        cell.advise(Advice::HugePage)?;
+        cell.advise_range(Advice::PopulateRead, 0, 1)
+    }
+
     /// Takes the faults of a range in one go.
     pub(super) fn populate(pages: &MmapRaw, skip_bytes: usize, len_bytes: usize) -> io::Result<()> {
         pages.advise_range(Advice::PopulateWrite, skip_bytes, len_bytes)
@@ -244,6 +260,10 @@ mod system {
     }
 
     pub(super) fn fault_by_cells(_pages: &MmapRaw) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(super) fn load_as_huge_page(_cell: &MmapRaw) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
@@ -290,6 +310,13 @@ mod tests {
             visit(pairs(10_000, b"<>"));
         });
         assert!(outcome.is_err());
+    }
+
+    #[test]
+    fn loading_a_cell_past_the_end_changes_nothing() {
+        let (file, mapping) = file_and_mapping(1);
+        mapping.load_cell(CELL_BYTES + 1);
+        assert_eq!(file.metadata().unwrap().len(), 1);
     }
 
     #[test]

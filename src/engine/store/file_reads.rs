@@ -98,6 +98,9 @@ impl<'a> FileReads<'a> {
         let mut buffer = WindowBuffer::take(&mut self.access.windows, direct_range.unwrap_or(stretch.clone()));
         let is_short = !direct && ranges::len(stretch) <= self.storing.inline_window_read_bytes;
         if is_short || self.sweeps(stretch) {
+            if self.storing.loads_cells {
+                self.access.mapping.load_cell(stretch.start);
+            }
             self.read_exactly(buffer.at_mut(stretch), stretch.start)?;
             return Ok(Some(buffer));
         }
