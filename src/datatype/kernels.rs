@@ -15,6 +15,8 @@ pub(super) const LINE_BYTES: usize = 64;
 
 /// How many pieces ahead to prefetch: enough to hide the latency of memory, few enough to stay in the first cache.
 const PREFETCH_PIECES: usize = 64;
+/// The same for a nest, which passes its pieces sooner because it reads no list.
+const NEST_PREFETCH_PIECES: usize = 128;
 
 /// A place in scattered memory and the matching place in the packed stream.
 #[derive(Clone, Copy)]
@@ -191,46 +193,74 @@ pub(crate) fn prefetch(address: *const u8) {
 
 /// Copies a piece of `len` bytes at every point of four nested loops, outermost first.
 pub(super) unsafe fn nest<const PACK: bool>(ends: Ends, len: usize, axes: &[Axis; 4]) {
-    let ahead = if len <= 2 * LINE_BYTES { prefetch_distance(axes) } else { None };
+    let lead = if len <= 2 * LINE_BYTES { Lead::of(axes) } else { None };
     // SAFETY: the caller's, with the mover for `len`.
-    unsafe { with_mover!(len, |mover| nest_with::<PACK>(mover, ends, axes, ahead)) }
+    unsafe { with_mover!(len, |mover| nest_with::<PACK>(mover, ends, axes, lead)) }
 }
 
-/// How many bytes further on a piece lies that will be wanted soon, if the processor cannot guess that by itself.
-#[inline]
-fn prefetch_distance(axes: &[Axis; 4]) -> Option<isize> {
-    let (mut inner_pieces, mut jumps) = (1, false);
-    for axis in axes.iter().rev() {
-        jumps |= axis.memory.unsigned_abs() > 2 * LINE_BYTES;
-        // The last steps of a loop prefetch beyond its end, so take the first loop that is long enough to bear that.
-        if axis.count >= 4 && axis.count * inner_pieces >= 8 * PREFETCH_PIECES {
-            return jumps.then(|| axis.memory.wrapping_mul(PREFETCH_PIECES.div_ceil(inner_pieces) as isize));
+/// How far prefetching runs ahead of copying: by `steps` of the loop at `level` of the nest.
+#[derive(Clone, Copy)]
+struct Lead {
+    level: usize,
+    steps: usize,
+}
+
+impl Lead {
+    /// None if the processor can guess the next pieces by itself.
+    #[inline]
+    fn of(axes: &[Axis; 4]) -> Option<Self> {
+        let (mut inner_pieces, mut jumps) = (1, false);
+        for (level, axis) in axes.iter().enumerate().rev() {
+            jumps |= axis.memory.unsigned_abs() > 2 * LINE_BYTES;
+            // The last steps of a loop may prefetch in vain, so take the first loop that is long enough to bear that.
+            if axis.count >= 4 && axis.count * inner_pieces >= 4 * NEST_PREFETCH_PIECES {
+                return jumps.then(|| Self { level, steps: NEST_PREFETCH_PIECES.div_ceil(inner_pieces) });
+            }
+            inner_pieces *= axis.count;
         }
-        inner_pieces *= axis.count;
+        None
     }
-    None
+
+    /// How many bytes beyond each piece of `plane` the piece to prefetch lies.
+    #[inline(always)]
+    fn distance_bytes(self, axes: &[Axis; 4], plane: usize) -> isize {
+        let straight_bytes = axes[self.level].memory.wrapping_mul(self.steps as isize);
+        let [blocks, planes, ..] = axes;
+        if self.level != 1 || plane + self.steps < planes.count {
+            return straight_bytes;
+        }
+        // What follows the last planes of a block is the first planes of the next.
+        let all_planes_bytes = planes.memory.wrapping_mul(planes.count as isize);
+        straight_bytes.wrapping_sub(all_planes_bytes).wrapping_add(blocks.memory)
+    }
 }
 
 #[inline(never)]
-unsafe fn nest_with<const PACK: bool>(mover: impl Mover, ends: Ends, axes: &[Axis; 4], ahead: Option<isize>) {
+unsafe fn nest_with<const PACK: bool>(mover: impl Mover, ends: Ends, axes: &[Axis; 4], lead: Option<Lead>) {
     let copy = |at: Ends| {
         let (from, to) = at.directed::<PACK>();
         // SAFETY: this is a point of the nest.
         unsafe { mover.copy(from, to) };
     };
-    match ahead {
-        None => for_each_point(ends, axes, copy),
-        Some(ahead) => for_each_point(ends, axes, |at| {
-            prefetch(at.memory.wrapping_offset(ahead));
-            copy(at);
+    match lead {
+        None => for_each_point(ends, axes, |_| copy),
+        Some(lead) => for_each_point(ends, axes, |plane| {
+            let ahead_bytes = lead.distance_bytes(axes, plane);
+            move |at: Ends| {
+                prefetch(at.memory.wrapping_offset(ahead_bytes));
+                copy(at);
+            }
         }),
     }
 }
 
+/// `visitor_for` is given the number of a plane, and returns what to do at each of that plane's points.
 #[inline(always)]
-fn for_each_point(ends: Ends, &[blocks, planes, rows, pieces]: &[Axis; 4], visit: impl Fn(Ends)) {
+fn for_each_point<V: Fn(Ends)>(ends: Ends, axes: &[Axis; 4], visitor_for: impl Fn(usize) -> V) {
+    let &[blocks, planes, rows, pieces] = axes;
     for block in 0..blocks.count {
         for plane in 0..planes.count {
+            let visit = visitor_for(plane);
             let mut row = ends.along(blocks, block).along(planes, plane);
             for _ in 0..rows.count {
                 let mut at = row;

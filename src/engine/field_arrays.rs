@@ -11,8 +11,8 @@ use super::share::{self, Entry};
 
 /// With one word of each cache line in a window, this keeps the lines of a round within the last-level cache.
 pub(super) const FIELD_WINDOW_BYTES: u64 = 512 << 10;
-/// As many as there are 8-byte words in a cache line.
-pub(super) const FIELDS_AT_ONCE: usize = 8;
+/// The processor fetches the neighbours of a cache line with it, so a round takes the 8-byte words of four lines.
+pub(super) const FIELDS_AT_ONCE: usize = 32;
 /// Shorter field arrays follow each other soon enough in file order.
 const LEAST_FIELD_ARRAY_BYTES: u64 = 2 * FIELD_WINDOW_BYTES;
 /// Bounds the size of a summary.
